@@ -1,0 +1,37 @@
+"""Run, inspect, train and export Darknet networks from their .cfg and .weights files."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from darknet_py.detection.detector import Detector as Detector
+    from darknet_py.errors import DarknetError as DarknetError
+    from darknet_py.errors import DarknetWarning as DarknetWarning
+    from darknet_py.graph.module import DarknetGraph as DarknetGraph
+    from darknet_py.network import Network as Network
+    from darknet_py.network import parse_cfg as parse_cfg
+    from darknet_py.network import parse_cfg_text as parse_cfg_text
+    from darknet_py.results.detections import Detections as Detections
+
+__version__ = "0.1.0"
+
+# Names are imported on first use, because importing torch takes longer than a whole detection.
+_HOMES = {
+    "DarknetError": "errors",
+    "DarknetGraph": "graph.module",
+    "DarknetWarning": "errors",
+    "Detections": "results.detections",
+    "Detector": "detection.detector",
+    "Network": "network",
+    "parse_cfg": "network",
+    "parse_cfg_text": "network",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'darknet_py' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"darknet_py.{_HOMES[name]}"), name)

@@ -1,0 +1,137 @@
+"""The layer operations as nodes of an OpenVINO graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from darknet_py.engines.folding import gain_and_shift
+from darknet_py.engines.openvino.library import opset, ov
+from darknet_py.formats.weights import Floats
+from darknet_py.layers.ops import Pair, Window
+from darknet_py.weights import Tensors
+
+
+class Value:
+    """A node of the graph that behaves as layers expect an array to."""
+
+    def __init__(self, node: Any) -> None:
+        self.node = node
+        self.shape = tuple(node.get_output_shape(0))
+
+    def reshape(self, *shape: int) -> Value:
+        return Value(opset.reshape(self.node, np.array(shape), False))
+
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> Value:
+        cuts = index if isinstance(index, tuple) else (index,)
+        bounds = [cut.indices(length) for cut, length in zip(cuts, self.shape, strict=False)]
+        return Value(opset.slice(self.node, *np.array(bounds).T, np.arange(len(cuts))))
+
+    def __add__(self, other: Value | float) -> Value:
+        return Value(opset.add(self.node, _node(other)))
+
+    def __sub__(self, other: Value | float) -> Value:
+        return Value(opset.subtract(self.node, _node(other)))
+
+    def __mul__(self, other: Value | float) -> Value:
+        return Value(opset.multiply(self.node, _node(other)))
+
+    def __truediv__(self, other: Value | float) -> Value:
+        return Value(opset.divide(self.node, _node(other)))
+
+
+def _node(value: Value | float) -> Any:
+    return value.node if isinstance(value, Value) else opset.constant(np.float32(value))
+
+
+class OpenVinoOps:
+    """Builds one layer, whose batch norm is folded if it follows a kernel."""
+
+    def __init__(self, tensors: Tensors) -> None:
+        self.tensors = tensors
+
+    def constant(self, values: Floats) -> Value:
+        return Value(opset.constant(np.ascontiguousarray(values), shared_memory=True))
+
+    def stored(self, name: str) -> Value:
+        return self.constant(self.tensors[name])
+
+    def convolve(self, x: Value, window: Window) -> Value:
+        kernel, pads = self.tensors["kernel"], [window.padding] * 2
+        build = opset.convolution
+        if window.groups > 1:
+            build, kernel = opset.group_convolution, kernel.reshape(window.groups, -1, *kernel.shape[1:])
+        geometry = list(window.stride), pads, pads, [window.dilation] * 2
+        convolved = Value(build(x.node, self.constant(kernel).node, *geometry))
+        return convolved + self._by_channel(self.tensors["bias"])
+
+    def normalize(self, x: Value) -> Value:
+        gain, shift = gain_and_shift(self.tensors)
+        return x * self._by_channel(gain) + self._by_channel(shift)
+
+    def _by_channel(self, values: Floats) -> Value:
+        return self.constant(values.reshape(1, -1, 1, 1))
+
+    def pool(
+        self, kind: Literal["max", "mean"], x: Value, size: int, stride: Pair, padding: Pair
+    ) -> Value:
+        before, after = ([n, n] for n in padding)
+        if kind == "max":
+            return Value(ov.opset1.max_pool(x.node, list(stride), before, after, [size] * 2))
+        return Value(opset.avg_pool(x.node, list(stride), before, after, [size] * 2, True))
+
+    def pad(self, x: Value, channels: Pair, rows: Pair, columns: Pair) -> Value:
+        before, after = np.array([(0, 0), channels, rows, columns]).T
+        return Value(opset.pad(x.node, before, after, "constant"))
+
+    def reduce(self, kind: Literal["max", "mean", "sum"], x: Value, axes: Sequence[int]) -> Value:
+        build = {"max": opset.reduce_max, "mean": opset.reduce_mean, "sum": opset.reduce_sum}[kind]
+        return Value(build(x.node, np.array(axes), True))
+
+    def upsample(self, x: Value, factor: int) -> Value:
+        size = np.array(x.shape[2:]) * factor
+        return Value(opset.interpolate(x.node, size, "nearest", "sizes", axes=np.array([2, 3])))
+
+    def permute(self, x: Value, order: Sequence[int]) -> Value:
+        return Value(opset.transpose(x.node, np.array(order)))
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        return Value(opset.concat([part.node for part in parts], axis))
+
+    def softmax(self, x: Value, axis: int) -> Value:
+        return Value(opset.softmax(x.node, axis))
+
+    def clamp(self, x: Value, low: float, high: float) -> Value:
+        return Value(opset.clamp(x.node, low, high))
+
+    def leaky(self, x: Value, slope: float) -> Value:
+        return Value(opset.prelu(x.node, np.array([slope], np.float32)))
+
+    def relu(self, x: Value) -> Value:
+        return Value(opset.relu(x.node))
+
+    def elu(self, x: Value, alpha: float) -> Value:
+        return Value(opset.elu(x.node, alpha))
+
+    def gelu(self, x: Value) -> Value:
+        return Value(opset.gelu(x.node, "tanh"))
+
+    def mish(self, x: Value) -> Value:
+        return Value(opset.mish(x.node))
+
+    def swish(self, x: Value) -> Value:
+        return Value(opset.swish(x.node))
+
+    def sigmoid(self, x: Value) -> Value:
+        return Value(opset.sigmoid(x.node))
+
+    def tanh(self, x: Value) -> Value:
+        return Value(opset.tanh(x.node))
+
+    def exp(self, x: Value) -> Value:
+        return Value(opset.exp(x.node))
+
+    def floor(self, x: Value) -> Value:
+        return Value(opset.floor(x.node))

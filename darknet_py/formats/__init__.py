@@ -1,0 +1,1 @@
+"""Text and bytes to typed values, and back."""

@@ -1,0 +1,105 @@
+"""Reading users' text files, and writing files whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from darknet_py.errors import DarknetError, reading
+
+AnyPath: TypeAlias = "str | os.PathLike[str]"
+
+# What arrives in place of a model's files, and what to do about it.
+_IMPOSTORS = {
+    rb"(?is)(\xef\xbb\xbf)?\s*(<!doctype\s+html|<html|<head|<body|<script|<\?xml|<!--)": (
+        "an HTML web page. Download the file itself, from the site's raw or download link"
+    ),
+    rb"version https://git-lfs": "a Git LFS pointer. Run 'git lfs pull' to fetch the real file",
+    rb"(?s)PK\x03\x04.{,80}data\.pkl|\x80\x02\x8a\x0a": (
+        "a PyTorch checkpoint. Export it to Darknet's format with the program that made it"
+    ),
+    rb"PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": "an archive. Unpack it first",
+    rb"\x89HDF": "a Keras (HDF5) model. Use the Darknet files that it was converted from",
+    rb"(?s)\x08[\x03-\x0f]\x12[\x01-\x20][A-Za-z][\w.-]{3}|....TFL3": (
+        "an ONNX or TFLite model. Use the Darknet files that it was converted from"
+    ),
+    rb"\xff\xd8\xff[\xdb-\xee]|\x89PNG": "a picture. Check the order of the arguments",
+    rb"\{\\rtf": "an RTF document. Save it as plain text",
+    rb"\xff\xfe[^\0]\0[^\0]\0|\xfe\xff\0[^\0]\0": "UTF-16 text. Save it as UTF-8",
+}
+_BAD_BYTE = re.compile("[\0\udc80-\udcff]")
+
+
+def refuse_impostor(path: AnyPath, start: bytes, expected: str) -> None:
+    """Raise if a file's first bytes show that it is something other than `expected`."""
+    for signature, verdict in _IMPOSTORS.items():
+        if re.match(signature, start[:512]):
+            raise DarknetError(f"{path}: expected {expected}, but this is {verdict}.")
+
+
+def read_text(path: AnyPath, expected: str, limit: int) -> str:
+    """Decode a file as UTF-8, keeping bad bytes for `check_utf8` to find where they matter."""
+    with reading(path), open(path, "rb") as file:
+        start = file.read(512)
+        refuse_impostor(path, start, expected)
+        data = start + file.read(limit)
+    if len(data) > limit:
+        raise DarknetError(
+            f"{path}: larger than {limit:,} bytes, the limit for {expected}. Is it the right file?"
+        )
+    return data.decode("utf-8-sig", "surrogateescape")
+
+
+def split_lines(text: str) -> list[str]:
+    # Not splitlines(): it also splits at form feeds and Unicode separators, which editors do not.
+    return re.split(r"\r{,2}\n|\r", text)
+
+
+def check_utf8(text: str, path: AnyPath, line: int) -> str:
+    if _BAD_BYTE.search(text):
+        raise DarknetError(f"{path}:{line}: this line is not UTF-8 text. Save the file as UTF-8.")
+    return text
+
+
+def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
+    """Return a file's lines, stripped, without the blank ones at its end."""
+    lines = split_lines(read_text(path, expected, limit).rstrip())
+    lines = [check_utf8(line, path, number).strip() for number, line in enumerate(lines, 1)]
+    return lines if any(lines) else []
+
+
+def locate(written: str, holder: AnyPath) -> Path:
+    """Find a path that is written in the file `holder`: from its folder, else from the current one."""
+    path = Path(os.path.expanduser(written.strip('"').replace("\\", "/")))
+    beside = Path(holder).parent / path
+    return path if not os.path.exists(beside) and os.path.exists(path) else beside
+
+
+@contextmanager
+def writing(path: AnyPath) -> Iterator[None]:
+    """Report a full disk or a forbidden folder as a DarknetError."""
+    try:
+        yield
+    except OSError as error:
+        raise DarknetError(
+            f"{path}: cannot be written ({error.strerror or error}). "
+            "Check the free space and the folder's permissions."
+        ) from error
+
+
+@contextmanager
+def replacing(path: AnyPath) -> Iterator[Path]:
+    """Yield a scratch path that takes the name `path` only if the block ends well."""
+    final = Path(path)
+    scratch = final.with_name(f".{os.urandom(6).hex()}.partial{final.suffix}")
+    with writing(final):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            os.replace(scratch, final)
+        finally:
+            scratch.unlink(missing_ok=True)

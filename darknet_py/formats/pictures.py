@@ -1,0 +1,160 @@
+"""Picture files to pixels, and back. Pixels are uint8 (height, width, channels), blue first."""
+
+from __future__ import annotations
+
+import io
+import os
+import warnings
+from typing import IO, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from darknet_py import limits
+from darknet_py.errors import DarknetError, UsageError, reading
+from darknet_py.formats.files import AnyPath, refuse_impostor
+
+Pixels = NDArray[np.uint8]
+Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
+
+# Pillow's mode, and its name for our byte order, by the number of channels.
+_MODES = {1: ("L", "L"), 3: ("RGB", "BGR"), 4: ("RGBA", "BGRA")}
+_DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+# We have a limit of our own, and a 108-megapixel phone is no attack.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def load_picture(picture: Picture, alpha: bool = False) -> Pixels:
+    """Return an upright BGR picture, with a fourth channel if `alpha`. Arrays keep their channels."""
+    if isinstance(picture, np.ndarray):
+        return _checked(picture)
+    if isinstance(picture, Image.Image):
+        return _decode(picture, "the PIL image", alpha, own=False)
+    if isinstance(picture, bytes | bytearray | memoryview):
+        return _read(io.BytesIO(picture), "the bytes given", alpha)
+    if not isinstance(picture, str | os.PathLike):
+        raise UsageError(
+            f"A picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}."
+            + " Did cv2.imread fail?" * (picture is None)
+        )
+    with reading(picture), open(picture, "rb") as file:
+        return _read(file, str(picture), alpha)
+
+
+def is_picture(path: AnyPath) -> bool:
+    """Whether a file starts like a picture, whatever its suffix."""
+    try:
+        with open(path, "rb") as file:
+            _open(file, str(path))
+    except (OSError, DarknetError):
+        return False
+    return True
+
+
+def picture_size(path: AnyPath) -> tuple[int, int]:
+    """The upright width and height, from the header alone."""
+    with reading(path), open(path, "rb") as file:
+        image = _open(file, str(path))
+        # Pillow has already allowed for a TIFF's orientation.
+        sideways = image.format != "TIFF" and image.getexif().get(0x0112) in (5, 6, 7, 8)
+        return (image.height, image.width) if sideways else image.size
+
+
+def with_channels(pixels: Pixels, channels: int) -> Pixels:
+    """Convert between grey, colour and colour with alpha."""
+    found = pixels.shape[2]
+    if found == channels:
+        return pixels
+    if found not in _MODES or channels not in _MODES:
+        raise DarknetError(
+            f"The network takes {channels} channels, but the picture has {found}. "
+            f"Pass an array of shape (height, width, {channels})."
+        )
+    return from_pillow(to_pillow(pixels), channels)
+
+
+def to_pillow(pixels: Pixels) -> Image.Image:
+    height, width, channels = pixels.shape
+    mode, order = _MODES[channels]
+    return Image.frombytes(mode, (width, height), np.ascontiguousarray(pixels).data, "raw", order)
+
+
+def from_pillow(image: Image.Image, channels: int = 3) -> Pixels:
+    mode, order = _MODES[channels]
+    data = (image if image.mode == mode else image.convert(mode)).tobytes("raw", order)
+    return np.frombuffer(data, np.uint8).reshape(image.height, image.width, channels)
+
+
+def encode_picture(pixels: Pixels, suffix: str = ".jpg", comment: str = "") -> bytes:
+    """Encode as PNG if the suffix is .png, and otherwise as JPEG."""
+    buffer, image = io.BytesIO(), to_pillow(with_channels(pixels, 3))
+    if suffix == ".png":
+        from PIL.PngImagePlugin import PngInfo
+
+        info = PngInfo()
+        info.add_text("comment", comment)
+        image.save(buffer, "PNG", compress_level=1, pnginfo=info)
+    else:
+        image.save(buffer, "JPEG", quality=92, comment=comment)
+    return buffer.getvalue()
+
+
+def _checked(array: Pixels) -> Pixels:
+    if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size:
+        raise UsageError(
+            "A picture array is uint8, (height, width, 3) in BGR order or (height, width), "
+            f"but this one is {array.dtype}, {array.shape}."
+        )
+    return array if array.ndim == 3 else array[:, :, None]
+
+
+def _read(file: IO[bytes], name: str, alpha: bool) -> Pixels:
+    return _decode(_open(file, name), name, alpha, own=True)
+
+
+def _open(file: IO[bytes], name: str) -> Image.Image:
+    try:
+        image = Image.open(file)
+    except Image.DecompressionBombError:
+        image = None
+    except Exception as error:  # Pillow's plugins raise all kinds on a bad header
+        file.seek(0)
+        start = file.read(512)
+        if not start.startswith((b"\xff\xd8", b"\x89PNG")):
+            refuse_impostor(name, start, "a picture")
+        fault = "is not a picture that Pillow can read" if start else "is empty"
+        raise DarknetError(f"{name}: {fault}. Replace it, or convert it to JPEG or PNG.") from error
+    if image is None or image.width * image.height > limits.PICTURE_PIXELS:
+        raise DarknetError(
+            f"{name}: has more than {limits.PICTURE_PIXELS:,} pixels, which is the limit. "
+            "Cut it up or scale it down."
+        )
+    if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
+        raise DarknetError(f"{name}: is PostScript. Convert it to JPEG or PNG.")
+    return image
+
+
+def _decode(image: Image.Image, name: str, alpha: bool, own: bool) -> Pixels:
+    try:
+        image.load()
+        image = ImageOps.exif_transpose(image, in_place=own) or image  # type: ignore[call-overload]
+        if image.mode in _DEEP_MODES:
+            image = _to_8_bits(image)
+        elif image.mode in ("P", "La", "RGBa"):  # Pillow converts these only by way of alpha
+            image = image.convert("LA" if image.mode == "La" else "RGBA")
+        return from_pillow(image, 4 if alpha else 3)
+    except Exception as error:  # as in _open
+        raise DarknetError(f"{name}: the picture is damaged ({error}). Replace it.") from error
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    values = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+    if image.mode.startswith("I;16"):
+        scaled = values >> 8  # as Darknet does
+    elif image.mode == "F" and values.max() <= 1:
+        scaled = values * 255 + 0.5
+    else:  # these modes have no fixed range, so take the smallest usual one that holds the values
+        scaled = values // next((n for n in (1, 2**8) if values.max() < 256 * n), 2**23)
+    return Image.fromarray(scaled.clip(0, 255).astype(np.uint8))

@@ -1,0 +1,43 @@
+"""Our versioned torch files. They hold plain data only, and are read without running any code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from darknet_py.errors import DarknetError, reading
+from darknet_py.formats.files import AnyPath, replacing
+
+VERSIONS = {"weights": 1, "checkpoint": 1}
+
+
+def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:
+    import io
+
+    import torch
+
+    # Through a buffer, because torch reports a full disk as a RuntimeError about its zip writer.
+    buffer = io.BytesIO()
+    torch.save({"format": f"darknet-py {kind}", "version": VERSIONS[kind], **content}, buffer)
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+
+
+def read_pt(path: AnyPath, kind: str) -> dict[str, Any]:
+    import torch
+
+    with reading(path), open(path, "rb") as file:
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # torch raises whatever its unpickler or zip reader meets
+            content = None
+    if not isinstance(content, dict) or content.get("format") != f"darknet-py {kind}":
+        raise DarknetError(
+            f"{path}: this is a damaged file or another program's PyTorch checkpoint, not a "
+            f"darknet-py {kind} file. Export .weights from the program that made it."
+        )
+    if content.get("version") != VERSIONS[kind]:
+        raise DarknetError(
+            f"{path}: has format version {content.get('version')}, and this darknet-py reads "
+            f"version {VERSIONS[kind]}. Upgrade darknet-py."
+        )
+    return content

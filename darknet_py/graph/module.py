@@ -1,0 +1,157 @@
+"""DarknetGraph: one generic module that runs any layer list."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from darknet_py.formats.files import AnyPath
+from darknet_py.formats.weights import Header
+from darknet_py.graph.ops import TorchMath, TorchOps
+from darknet_py.layers import Head, Node
+from darknet_py.layers.ops import NORM_EPSILON, Pair
+from darknet_py.network import Network, parse_cfg
+from darknet_py.weights import Weights, read_weights, write_weights
+
+_NORM_TENSORS = {"bias": "bias", "scale": "weight", "mean": "running_mean", "variance": "running_var"}
+
+
+class LayerModule(nn.Module):
+    """One layer, with its kernel in `conv` and its batch norm in `norm`."""
+
+    conv: nn.Conv2d
+    norm: nn.BatchNorm2d | None
+
+    def __init__(self, node: Node, owner: LayerModule | None) -> None:
+        super().__init__()
+        self.layer = node.layer
+        shapes = {blob.name: blob.shape for blob in node.blobs}
+        if "kernel" in shapes:
+            filters, channels, size, _ = shapes["kernel"]
+            window = node.layer.window
+            self.conv = nn.Conv2d(
+                channels * window.groups,
+                filters,
+                size,
+                window.stride,
+                window.padding,
+                window.dilation,
+                window.groups,
+                bias="scale" not in shapes,
+            )
+        self.norm = nn.BatchNorm2d(*shapes["scale"], NORM_EPSILON) if "scale" in shapes else None
+        for name in shapes.keys() - {"kernel", *_NORM_TENSORS}:
+            self.register_parameter(name, nn.Parameter(torch.ones(shapes[name])))
+        if owner is not None:
+            self.conv.weight, self.conv.bias = owner.conv.weight, owner.conv.bias
+            self.norm = owner.norm
+
+    def tensor(self, name: str) -> Tensor:
+        """The parameter or buffer that holds the stored tensor `name`."""
+        holder: nn.Module = self
+        if self.norm is not None and name in _NORM_TENSORS:
+            holder, name = self.norm, _NORM_TENSORS[name]
+        elif name in ("kernel", "bias"):
+            holder, name = self.conv, name.replace("kernel", "weight")
+        found: Tensor = getattr(holder, name)
+        return found
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        output: Tensor = self.layer.forward(TorchOps(self, inputs[0]), *inputs)
+        return output
+
+    def extra_repr(self) -> str:
+        return f"[{self.layer.kind}], line {self.layer.line}"
+
+
+class DarknetGraph(nn.Module):
+    """A Darknet network as a torch module, with one child in `layers` for each section.
+
+    >>> graph = DarknetGraph.from_cfg("yolov3.cfg")
+    >>> graph.load_weights("yolov3.weights")
+    >>> rows = graph.decode(graph.eval()(images))
+    """
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network = network
+        self.header = Header()
+        modules: list[LayerModule] = []
+        for node in network.nodes:
+            owner = network.owner(node.layer)
+            modules.append(LayerModule(node, modules[owner] if owner < len(modules) else None))
+        self.layers = nn.ModuleList(modules)
+
+    @classmethod
+    def from_cfg(
+        cls, path: AnyPath, *, width: int | None = None, height: int | None = None
+    ) -> DarknetGraph:
+        return cls(parse_cfg(path, width=width, height=height))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities."""
+        outputs = self.network.run(images, lambda node, xs: self.layers[node.layer.index](*xs))
+        return [self.network.as_result(output) for output in outputs]
+
+    def decode(self, heads: Sequence[Tensor]) -> Tensor:
+        """Return (B, N, 5 + classes): cx, cy, w, h in input pixels, objectness and class values.
+
+        Rows are ordered by head, then by row, column and anchor.
+        """
+        self.network.require_heads()
+        size = self.input_size(heads)
+        pairs = zip(self.network.heads, heads, strict=True)
+        return torch.cat([decode_map(head, raw, size).flatten(1, 3) for head, raw in pairs], 1)
+
+    def input_size(self, heads: Sequence[Tensor]) -> Pair:
+        """The width and height of the input that gave these heads, which may not be the cfg's."""
+        planned, (height, width) = self.network.outputs[0].shape, heads[0].shape[2:]
+        return (
+            self.network.width * width // planned.width,
+            self.network.height * height // planned.height,
+        )
+
+    def load_weights(self, path: AnyPath) -> None:
+        """Load a .weights file, or a .pt file that `save_weights` wrote."""
+        self.set_weights(read_weights(self.network, path))
+
+    def save_weights(self, path: AnyPath) -> None:
+        """Write a .weights file with the header that was loaded, or a .pt file by its suffix."""
+        write_weights(self.network, self.get_weights(), path)
+
+    @torch.no_grad()
+    def set_weights(self, weights: Weights) -> None:
+        self.header = weights.header
+        for index, tensors in weights.tensors.items():
+            for name, values in tensors.items():
+                self._tensor(index, name).copy_(torch.from_numpy(values))
+
+    def get_weights(self) -> Weights:
+        """Return a copy of the tensors, on the CPU."""
+        weights = Weights(header=self.header)
+        for index, node in enumerate(self.network.nodes):
+            for blob in node.own_blobs:
+                tensor = self._tensor(index, blob.name).detach().to("cpu", torch.float32)
+                weights.tensors.setdefault(index, {})[blob.name] = tensor.numpy().copy()
+        return weights
+
+    def _tensor(self, index: int, name: str) -> Tensor:
+        module = self.layers[index]
+        assert isinstance(module, LayerModule)
+        return module.tensor(name)
+
+
+def split_anchors(head: Head, raw: Tensor) -> Tensor:
+    """View a head's input as (B, rows, columns, anchors, entries)."""
+    return raw.permute(0, 2, 3, 1).unflatten(3, (len(head.used_anchors), head.entries))
+
+
+def decode_map(head: Head, raw: Tensor, size: Pair) -> Tensor:
+    """Decode every anchor of every cell, to (B, rows, columns, anchors, 5 + classes)."""
+    entries = split_anchors(head, raw).float()  # half precision cannot tell nearby pixels apart
+    math, grid = TorchMath(entries), (raw.shape[3], raw.shape[2])
+    cells, anchors = math.constant(head.cells(grid)), math.constant(head.own_anchors)
+    decoded: Tensor = head.decode(math, entries, cells, anchors, grid, size)
+    return decoded

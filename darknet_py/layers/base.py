@@ -1,0 +1,229 @@
+"""What every section shares: typed keys, a place in the network, and a registry by name."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from darknet_py import limits
+from darknet_py.errors import DarknetError, shorten, suggest, warn
+from darknet_py.formats.cfg import Option, Section
+from darknet_py.formats.weights import Blob
+from darknet_py.layers.activations import read_activation
+from darknet_py.layers.ops import Ops, Tensor, Window
+
+INPUT = -1  # the index of the picture, which layer 0 reads
+
+Reader = Callable[[Option, int], object]  # an option and its layer's index, to a value
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.height * self.width
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}x{self.channels}"
+
+
+def key(reader: Reader, default: object = dataclasses.MISSING, name: str = "") -> Any:
+    """Declare a field that is read from the cfg key of the same name, or from `name`."""
+    return field(default=default, metadata={"reader": reader, "name": name})
+
+
+def integer(default: object = dataclasses.MISSING, least: int = 1) -> Any:
+    def read(option: Option, index: int) -> int:
+        if (value := option.integer()) < least:
+            raise option.error(f"is too small. Use {least} or more.")
+        return value
+
+    return key(read, default)
+
+
+def number(default: float) -> Any:
+    return key(lambda option, index: option.number(), default)
+
+
+def flag() -> Any:
+    return key(lambda option, index: option.integer() != 0, False)
+
+
+def activation(default: str) -> Any:
+    return key(lambda option, index: read_activation(option), default)
+
+
+def choice(*words: str) -> Any:
+    """Declare a key that takes one of these words. The first is the default."""
+
+    def read(option: Option, index: int) -> str:
+        if option.word not in words:
+            raise option.error(f"is not one of {', '.join(words)}.{suggest(option.word, words)}")
+        return option.word
+
+    return key(read, words[0])
+
+
+def read_references(option: Option, index: int) -> tuple[int, ...]:
+    """Read layer numbers, and make the relative ones absolute."""
+    targets = tuple(n if n >= 0 else index + n for n in option.integers())
+    if len(targets) > limits.LAYER_INPUTS:
+        raise option.error(f"names more than {limits.LAYER_INPUTS} layers, which is the limit.")
+    for target in targets:
+        if not 0 <= target < index:
+            raise option.error(
+                f"points to layer {target}, but this is layer {index}, counting from 0. "
+                "Name an earlier layer."
+            )
+    return targets
+
+
+def read_reference(option: Option, index: int) -> int:
+    first, *others = read_references(option, index)
+    if others:
+        raise option.error("names several layers, but this section takes one.")
+    return first
+
+
+K = TypeVar("K", bound="Keyed")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keyed:
+    """A section whose keys are typed fields."""
+
+    # Keys that change nothing at inference, and keys that would but are not implemented.
+    ignored: ClassVar[str] = ""
+    unsupported: ClassVar[str] = ""
+
+    index: int
+    section: Section = field(compare=False, repr=False)
+
+    @classmethod
+    def parse(cls: type[K], section: Section, index: int) -> K:
+        fields = {f.metadata["name"] or f.name: f for f in dataclasses.fields(cls) if f.metadata}
+        known = [*fields, *cls.ignored.split()]
+        values: dict[str, Any] = {}
+        for name, option in section.options.items():
+            if name in fields:
+                values[fields[name].name] = fields[name].metadata["reader"](option, index)
+            elif name in cls.unsupported.split():
+                if option.word != "0":
+                    raise option.error("changes the result, and is not supported.")
+            elif name not in known:
+                warn(
+                    f"{option.path}:{option.line}: [{section.name}] has no key {shorten(name)}, "
+                    f"so the line is ignored.{suggest(name, known)}"
+                )
+        for name, declared in fields.items():
+            if declared.default is dataclasses.MISSING and declared.name not in values:
+                hint = suggest(name, section.options).replace("Did you mean", "Is it mistyped as")
+                raise section.error(f"[{section.name}] has no {name}= line. Add one.{hint}")
+        return cls(index=index, section=section, **values)
+
+    @property
+    def line(self) -> int:
+        return self.section.line
+
+    def error(self, message: str, key: str = "") -> DarknetError:
+        return self.section.error(message, key)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer(Keyed):
+    """One section after [net]. The methods take one shape or tensor for each of `inputs`."""
+
+    kind: ClassVar[str]
+    ignored = (
+        "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate clip "
+        "stream wait_stream "
+    )
+    # False for a section that only serves training, and so is never a network's result.
+    computes: ClassVar[bool] = True
+
+    dontload: bool = flag()
+    dontloadscales: bool = flag()
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return (self.index - 1,)
+
+    @property
+    def owner(self) -> int:
+        """The layer whose tensors this one uses."""
+        return self.index
+
+    @property
+    def window(self) -> Window:
+        """How the layer's kernel, if it has one, is applied."""
+        return Window()
+
+    def output_shape(self, *sources: Shape) -> Shape:
+        return sources[0]
+
+    def stored(self, *sources: Shape) -> list[Blob]:
+        """The layer's tensors, in file order."""
+        return []
+
+    def flops(self, *sources: Shape) -> int:
+        """Operations as Darknet counts them, which is none for most sections."""
+        return 0
+
+    def scratch(self, *sources: Shape) -> int:
+        """Floats that are needed while the layer runs, besides its inputs and its output."""
+        return 0
+
+    def check(self, node: Node, earlier: Sequence[Node]) -> None:
+        """Raise if the layer does not fit the ones before it."""
+
+    def resized_to(self, channels: int) -> dict[str, int]:
+        """The keys that would give the output this many channels, if any can."""
+        return {}
+
+    def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
+        return inputs[0]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A layer with its shapes worked out."""
+
+    layer: Layer
+    sources: tuple[Shape, ...]
+    shape: Shape
+
+    @property
+    def blobs(self) -> list[Blob]:
+        return self.layer.stored(*self.sources)
+
+    @property
+    def own_blobs(self) -> list[Blob]:
+        return self.blobs if self.layer.owner == self.layer.index else []
+
+    @property
+    def parameters(self) -> int:
+        return sum(blob.count for blob in self.own_blobs)
+
+    @property
+    def flops(self) -> int:
+        return self.layer.flops(*self.sources)
+
+
+SECTIONS: dict[str, type[Layer]] = {}
+L = TypeVar("L", bound=type[Layer])
+
+
+def section(kind: str, *aliases: str) -> Callable[[L], L]:
+    """Register a layer class under its section names."""
+
+    def register(layer: L) -> L:
+        layer.kind = kind
+        SECTIONS.update(dict.fromkeys((kind, *aliases), layer))
+        return layer
+
+    return register

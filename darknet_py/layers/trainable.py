@@ -1,0 +1,138 @@
+"""Sections with kernels and batch norm."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from darknet_py.formats.weights import Blob
+from darknet_py.layers import base
+from darknet_py.layers.activations import ACTIVATIONS
+from darknet_py.layers.base import Layer, Node, Shape, flag, integer, key, read_reference, section
+from darknet_py.layers.ops import Ops, Tensor, Window
+from darknet_py.layers.pooling import Sliding
+
+
+def _norm_blobs(layer: Layer, channels: int) -> list[Blob]:
+    names = ("scale", "mean", "variance")
+    return [Blob(name, (channels,), in_file=not layer.dontloadscales) for name in names]
+
+
+@section("convolutional", "conv")
+@dataclass(frozen=True, kw_only=True)
+class Convolutional(Sliding):
+    ignored = Layer.ignored + (
+        "assisted_excitation grad_centr sway rotate stretch stretch_sway angle dot reverse"
+    )
+    unsupported = "xnor binary bin_output coordconv"
+
+    filters: int = integer(1)
+    size: int = integer(1)
+    pad: bool = flag()
+    padding: int = integer(0, least=0)
+    dilation: int = integer(1)
+    groups: int = integer(1, least=0)
+    batch_normalize: bool = flag()
+    cbn: bool = flag()
+    activation: str = base.activation("logistic")
+    share_index: int | None = key(read_reference, None)
+    flipped: bool = flag()
+
+    @property
+    def owner(self) -> int:
+        return self.index if self.share_index is None else self.share_index
+
+    @property
+    def window(self) -> Window:
+        dilation = self.dilation if self.size > 1 else 1
+        padding = self.size // 2 if self.pad else self.padding
+        return Window(self.window_strides, padding * dilation, dilation, max(self.groups, 1))
+
+    def _convolved_shape(self, source: Shape) -> Shape:
+        span = (self.size - 1) * self.window.dilation + 1
+        return self.slide(source, self.filters, span, 2 * self.window.padding)
+
+    def output_shape(self, *sources: Shape) -> Shape:
+        (source,), window = sources, self.window
+        if source.channels % window.groups or self.filters % window.groups:
+            raise self.error(
+                f"groups={self.groups} must divide both the {source.channels} input channels "
+                f"and filters={self.filters}. Change one of them.",
+                "groups",
+            )
+        if window.dilation > 1 and 2 * window.padding != (self.size - 1) * window.dilation:
+            raise self.error(
+                f"dilation={self.dilation} is defined only for an odd size with pad=1.", "dilation"
+            )
+        return self.blurred_shape(self._convolved_shape(source))
+
+    def _kernel(self, source: Shape) -> Blob:
+        shape = (self.filters, source.channels // self.window.groups, self.size, self.size)
+        return Blob("kernel", shape, flipped=self.flipped)
+
+    def stored(self, *sources: Shape) -> list[Blob]:
+        norm = _norm_blobs(self, self.filters) if self.batch_normalize or self.cbn else []
+        return [Blob("bias", (self.filters,)), *norm, self._kernel(*sources)]
+
+    def flops(self, *sources: Shape) -> int:
+        _, height, width = self._convolved_shape(*sources)
+        return 2 * self._kernel(*sources).count * height * width
+
+    def scratch(self, *sources: Shape) -> int:
+        (source,), padding = sources, 2 * self.window.padding
+        padded = source.channels * (source.height + padding) * (source.width + padding)
+        return max(padded, self._convolved_shape(source).size)
+
+    def check(self, node: Node, earlier: Sequence[Node]) -> None:
+        if self.share_index is None:
+            return
+        other = earlier[self.share_index]
+        mine, theirs = ({blob.name: blob.shape for blob in n.blobs} for n in (node, other))
+        if mine != theirs or not isinstance(other.layer, Convolutional):
+            raise self.error(
+                f"share_index names layer {self.share_index} (line {other.layer.line}), whose "
+                f"kernel is {theirs.get('kernel', 'absent')}, but this layer's is {mine['kernel']}. "
+                "Both must be convolutions of the same shape and batch_normalize.",
+                "share_index",
+            )
+
+    def resized_to(self, channels: int) -> dict[str, int]:
+        return {"filters": channels}
+
+    def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
+        convolved = ops.convolve(inputs[0], self.window)
+        return self.blur(ops, ACTIVATIONS[self.activation](ops, convolved))
+
+
+@section("connected", "conn")
+@dataclass(frozen=True, kw_only=True)
+class Connected(Layer):
+    output: int = integer(1)
+    batch_normalize: bool = flag()
+    activation: str = base.activation("logistic")
+
+    def output_shape(self, *sources: Shape) -> Shape:
+        return Shape(self.output, 1, 1)
+
+    def stored(self, *sources: Shape) -> list[Blob]:
+        kernel = Blob("kernel", (self.output, sources[0].size, 1, 1), follows_header=True)
+        norm = _norm_blobs(self, self.output) if self.batch_normalize else []
+        return [Blob("bias", (self.output,)), kernel, *norm]
+
+    def resized_to(self, channels: int) -> dict[str, int]:
+        return {"output": channels}
+
+    def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
+        (x,) = inputs
+        flat = x.reshape(-1, Shape(*x.shape[1:]).size, 1, 1)
+        return ACTIVATIONS[self.activation](ops, ops.convolve(flat, self.window))
+
+
+@section("batchnorm")
+@dataclass(frozen=True, kw_only=True)
+class BatchNorm(Layer):
+    def stored(self, *sources: Shape) -> list[Blob]:
+        return [Blob(name, (sources[0].channels,)) for name in ("bias", "scale", "mean", "variance")]
+
+    def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
+        return ops.normalize(inputs[0])

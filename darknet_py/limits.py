@@ -1,0 +1,14 @@
+"""Sizes past which input is refused, before its memory is asked for. See docs/supported.md."""
+
+CFG_BYTES = 500_000
+TEXT_BYTES = 1_000_000_000  # list files and COCO annotations
+SMALL_TEXT_BYTES = 10_000_000  # names, data, tree and label files
+LAYERS = 5_000
+LAYER_INPUTS = 64
+ANCHORS = 1_000
+PARAMETERS = 1_000_000_000
+ACTIVATION_BYTES = 8 * 2**30  # alive at one time, for one picture
+BFLOPS = 100_000
+PICTURE_PIXELS = 170_000_000
+CANDIDATES = 300_000  # (box, class) pairs above the threshold, in one picture
+CANDIDATES_PER_CLASS = 40_000

@@ -1,0 +1,300 @@
+"""The checked layer list: its shapes, who reads whom, and when an output can be dropped."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
+
+from darknet_py import limits
+from darknet_py.errors import DarknetError, DarknetWarning, shorten, suggest
+from darknet_py.formats.cfg import Section, format_sections, read_sections
+from darknet_py.formats.files import AnyPath, read_text
+from darknet_py.layers import INPUT, SECTIONS, Head, Layer, Node, Shape
+from darknet_py.layers.heads import Region
+from darknet_py.layers.net import Net
+from darknet_py.layers.ops import Tensor
+
+T = TypeVar("T")
+Edits = Mapping[int, Mapping[str, object]]  # new values by key, by layer; INPUT stands for [net]
+
+_NOT_COVERED = {
+    **dict.fromkeys(["rnn", "gru", "lstm", "crnn", "conv_lstm", "history"], "recurrent networks"),
+    **dict.fromkeys(["detection", "local"], "YOLOv1"),
+    **dict.fromkeys(["normalization", "lrn"], "local response normalization"),
+    **dict.fromkeys(["implicit", "implicit_add", "implicit_mul"], "YOLOR"),
+}
+_FAULTS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Network:
+    """A cfg's layers. Every shape and limit is checked on creation."""
+
+    net: Net
+    layers: tuple[Layer, ...]
+    nodes: tuple[Node, ...] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nodes", _wire(self.net, self.layers))
+        self._check_heads()
+        self._check_limits()
+
+    @property
+    def path(self) -> str:
+        return self.net.section.path
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of the input."""
+        return self.net.shape
+
+    @property
+    def width(self) -> int:
+        return self.net.width
+
+    @property
+    def height(self) -> int:
+        return self.net.height
+
+    @property
+    def channels(self) -> int:
+        return self.net.channels
+
+    @cached_property
+    def heads(self) -> tuple[Head, ...]:
+        return tuple(layer for layer in self.layers if isinstance(layer, Head))
+
+    @cached_property
+    def outputs(self) -> tuple[Node, ...]:
+        """The heads, which pass their input on, or else a classifier's last layer."""
+        last = [layer for layer in self.layers if layer.computes][-1:] or self.layers[:1]
+        return tuple(self.nodes[layer.index] for layer in self.heads or last)
+
+    @property
+    def classes(self) -> int:
+        return self.heads[-1].classes if self.heads else self.outputs[0].shape.size
+
+    @property
+    def has_tree(self) -> bool:
+        return any(isinstance(head, Region) and head.parents for head in self.heads)
+
+    @property
+    def parameters(self) -> int:
+        return sum(node.parameters for node in self.nodes)
+
+    @property
+    def bflops(self) -> float:
+        return sum(node.flops for node in self.nodes) / 1e9
+
+    @cached_property
+    def last_reads(self) -> tuple[tuple[int, ...], ...]:
+        """For each layer, the outputs that nothing needs once it has run."""
+        last = {i: layer.index for layer in self.layers for i in (layer.index, *layer.inputs)}
+        for node in self.outputs:
+            del last[node.layer.index]
+        dropped: list[list[int]] = [[] for _ in self.layers]
+        for output, reader in last.items():
+            dropped[reader].append(output)
+        return tuple(map(tuple, dropped))
+
+    def run(self, image: T, step: Callable[[Node, list[T]], T]) -> list[T]:
+        """Pass a value through the layers, with `step` computing each, and return the outputs."""
+        live = {INPUT: image}
+        for node, finished in zip(self.nodes, self.last_reads, strict=True):
+            live[node.layer.index] = step(node, [live[i] for i in node.layer.inputs])
+            for i in finished:
+                del live[i]
+        return [live[node.layer.index] for node in self.outputs]
+
+    def as_result(self, output: Tensor) -> Tensor:
+        """Drop the two axes of length 1 from a classifier's output."""
+        return output[:, :, 0, 0] if not self.heads and output.shape[2:] == (1, 1) else output
+
+    def require_heads(self) -> None:
+        if not self.heads:
+            raise DarknetError(
+                f"{self.path}: has no detection head, so it is a classifier. "
+                "Use 'darknet-py classify', or Detector.classify."
+            )
+
+    def require_classifier(self) -> None:
+        if self.heads:
+            raise DarknetError(
+                f"{self.path}: has a [{self.heads[0].kind}] head, so it is a detector. "
+                "Use 'darknet-py detect', or Detector.detect."
+            )
+
+    def owner(self, layer: Layer) -> int:
+        """The layer that holds the tensors which `layer` uses, at the end of any chain of shares."""
+        while layer.owner != layer.index:
+            layer = self.layers[layer.owner]
+        return layer.index
+
+    def section(self, index: int) -> Section:
+        return (self.net if index == INPUT else self.layers[index]).section
+
+    def to_cfg(self) -> str:
+        """The network as cfg text, training keys included."""
+        return format_sections(self.section(i) for i in range(INPUT, len(self.layers)))
+
+    def edited(self, edits: Edits) -> Network:
+        """Return the network that the cfg would give with these keys changed."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DarknetWarning)  # they were given at the first reading
+            net, *layers = (
+                part.parse(part.section.edited(edits[part.index]), part.index)
+                if part.index in edits
+                else part
+                for part in (self.net, *self.layers)
+            )
+            return Network(net, tuple(layers))  # type: ignore[arg-type]
+
+    def resized(self, width: int, height: int) -> Network:
+        return self.edited({INPUT: {"width": width, "height": height}})
+
+    def class_edits(self, classes: int) -> Edits:
+        """The keys to change for another number of classes."""
+        edits: dict[int, Mapping[str, object]] = {}
+        needs = {head.index: replace(head, classes=classes).channels for head in self.heads}
+        for end, channels in (needs or {len(self.layers): classes}).items():
+            for layer in reversed(self.layers[:end]):
+                if change := layer.resized_to(channels):
+                    edits[layer.index] = change
+                    break
+        return edits | {head.index: {"classes": classes} for head in self.heads}
+
+    def _check_heads(self) -> None:
+        for head in self.heads:
+            if head.classes != (first := self.heads[0]).classes:
+                raise head.error(
+                    f"classes={head.classes} differs from classes={first.classes} on line "
+                    f"{first.section.line_of('classes')}. Give every head the same classes and "
+                    "set filters before each to match.",
+                    "classes",
+                )
+        heads = {head.index for head in self.heads}
+        for layer in self.layers:
+            if layer.computes and (read := heads.intersection(layer.inputs)):
+                raise layer.error(
+                    f"[{layer.kind}] reads layer {min(read)}, which is a head. That is not "
+                    "supported: put a [route] to an earlier layer after each head."
+                )
+
+    def _check_limits(self) -> None:
+        sizes = {INPUT: self.shape.size}
+        alive, parameters, flops = sizes[INPUT], 0, 0
+        for node, finished in zip(self.nodes, self.last_reads, strict=True):
+            sizes[node.layer.index] = node.shape.size
+            alive += node.shape.size
+            parameters += node.parameters
+            flops += node.flops
+            memory = 4 * (alive + node.layer.scratch(*node.sources))
+            for used, limit, what in (
+                (parameters, limits.PARAMETERS, "parameters"),
+                (memory, limits.ACTIVATION_BYTES, "bytes of activations"),
+                (flops // 10**9, limits.BFLOPS, "BFLOPs"),
+            ):
+                if used > limit:
+                    raise node.layer.error(
+                        f"with this [{node.layer.kind}], which turns {node.sources[0]} into "
+                        f"{node.shape}, the network has {used:,} {what}, past the limit of "
+                        f"{limit:,}. Check its numbers, and the width and height."
+                    )
+            alive -= sum(sizes.pop(i) for i in finished)
+
+
+def _shapes(net: Net, layers: Sequence[Layer]) -> Iterator[Node]:
+    shapes = {INPUT: net.shape}
+    for layer in layers:
+        sources = tuple(shapes[i] for i in layer.inputs)
+        shape = shapes[layer.index] = layer.output_shape(*sources)
+        if min(shape) < 1 or shape.size > 2**62:
+            raise layer.error(
+                f"[{layer.kind}] would turn {sources[0]} into {shape}. Check its size and stride."
+            )
+        yield Node(layer, sources, shape)
+
+
+def _wire(net: Net, layers: Sequence[Layer]) -> tuple[Node, ...]:
+    try:
+        nodes = tuple(_shapes(net, layers))
+    except DarknetError as error:
+        raise DarknetError(f"{error}{_size_advice(net, layers)}") from None
+    for index, node in enumerate(nodes):
+        node.layer.check(node, nodes[:index])
+    return nodes
+
+
+def _size_advice(net: Net, layers: Sequence[Layer]) -> str:
+    """Name a nearby input size at which the shapes do fit, if there is one."""
+    for multiple in (32, 64, 128):
+        width, height = (max(round(n / multiple), 1) * multiple for n in (net.width, net.height))
+        try:
+            tuple(_shapes(replace(net, width=width, height=height), layers))
+        except DarknetError:
+            continue
+        return (
+            f"\nThe cause is the input size, {net.width}x{net.height}. "
+            f"Make the width and height multiples of {multiple}, such as {width}x{height}."
+        )
+    return ""
+
+
+def _parse_layer(section: Section, index: int) -> Layer:
+    name = section.name
+    if name in SECTIONS:
+        return SECTIONS[name].parse(section, index)
+    if name in _NOT_COVERED:
+        raise section.error(f"[{name}] is not supported: it belongs to {_NOT_COVERED[name]}.")
+    if name in ("net", "network"):
+        raise section.error(f"a second [{name}]. Were two cfgs pasted together? Keep one.")
+    advice = suggest(name, SECTIONS) or " Is this cfg written for another framework?"
+    raise section.error(f"[{shorten(name)}] is not a Darknet section.{advice}")
+
+
+def _parse_layers(sections: Sequence[Section]) -> tuple[Layer, ...]:
+    """Parse each section, and report several different faults at once to save the user rounds."""
+    layers = []
+    faults: dict[str, str] = {}
+    for index, section in enumerate(sections):
+        try:
+            layers.append(_parse_layer(section, index))
+        except DarknetError as error:
+            faults.setdefault(str(error).removeprefix(section.path).partition(" ")[2], str(error))
+            if len(faults) == _FAULTS_SHOWN:
+                break
+    if faults:
+        raise DarknetError("\n".join(faults.values()))
+    return tuple(layers)
+
+
+def parse_cfg_text(
+    text: str, path: str = "<cfg>", *, width: int | None = None, height: int | None = None
+) -> Network:
+    """Build a network from cfg text. `path` names it in messages and anchors `tree=`."""
+    preamble, *sections = read_sections(text, path)
+    if preamble.options or not sections or sections[0].name not in ("net", "network"):
+        first = next(iter(preamble.options.values()), sections[0] if sections else preamble)
+        raise DarknetError(
+            f"{path}:{first.line}: a Darknet cfg starts with [net], and this does not. "
+            "Is it the right file?"
+        )
+    if not 0 < len(sections) - 1 <= limits.LAYERS:
+        raise DarknetError(
+            f"{path}: has {len(sections) - 1:,} layers, but a network has from 1 to "
+            f"{limits.LAYERS:,}. Is the file whole, and the right one?"
+        )
+    size = {key: n for key, n in (("width", width), ("height", height)) if n is not None}
+    return Network(Net.parse(sections[0].edited(size), INPUT), _parse_layers(sections[1:]))
+
+
+def read_cfg_text(path: AnyPath) -> str:
+    return read_text(path, "a Darknet cfg", limits.CFG_BYTES)
+
+
+def parse_cfg(path: AnyPath, *, width: int | None = None, height: int | None = None) -> Network:
+    """Read and check a .cfg file. `width` and `height` override the cfg's."""
+    return parse_cfg_text(read_cfg_text(path), str(path), width=width, height=height)
