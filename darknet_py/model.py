@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -29,15 +30,15 @@ def open_cfg(cfg: AnyPath, width: int | None = None, height: int | None = None) 
 
 
 def load_model(
-    cfg: AnyPath,
-    weights: AnyPath,
+    cfg: AnyPath | Network,
+    weights: AnyPath | Weights,
     names: Names = None,
     width: int | None = None,
     height: int | None = None,
 ) -> tuple[Network, Weights]:
-    """Return the network, and its weights with one name for each class."""
-    network = open_cfg(cfg, width, height)
-    loaded = read_weights(network, weights)
+    """Return the network, and a copy of its weights with one name for each class."""
+    network = cfg.resized(width, height) if isinstance(cfg, Network) else open_cfg(cfg, width, height)
+    loaded = deepcopy(weights) if isinstance(weights, Weights) else read_weights(network, weights)
     return network, replace(loaded, names=class_names(network, names or loaded.names or None))
 
 

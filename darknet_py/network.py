@@ -152,8 +152,8 @@ class Network:
             )
             return Network(net, tuple(layers))  # type: ignore[arg-type]
 
-    def resized(self, width: int, height: int) -> Network:
-        return self.edited({INPUT: {"width": width, "height": height}})
+    def resized(self, width: int | None, height: int | None) -> Network:
+        return self.edited({INPUT: {"width": width or self.width, "height": height or self.height}})
 
     def class_edits(self, classes: int) -> Edits:
         """The keys to change for another number of classes."""

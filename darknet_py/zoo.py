@@ -39,6 +39,10 @@ class Bundled:
         return (cache_folder() if self.folders else BUNDLE) / f"{self.name}.weights"
 
     @property
+    def is_cached(self) -> bool:
+        return os.path.isfile(self.weights) and self.weights.stat().st_size == self.size
+
+    @property
     def urls(self) -> list[str]:
         return [f"{folder}{self.name}.weights" for folder in self.folders]
 
@@ -94,6 +98,12 @@ def bundled(name: str) -> Bundled:
     return MODELS[name]
 
 
+def cfg_path(name: str) -> Path:
+    """The cfg that a path names or, if it is a bare word and no file, the bundled one."""
+    path = Path(name)
+    return path if path.is_file() or path.suffix or path.name != name else bundled(name).cfg
+
+
 def cache_folder() -> Path:
     import platformdirs
 
@@ -103,7 +113,7 @@ def cache_folder() -> Path:
 def fetch_weights(model: Bundled) -> Path:
     """Return the path of a model's weights, after downloading them if they are not cached."""
     target = model.weights
-    if not model.folders or (target.is_file() and target.stat().st_size == model.size):
+    if not model.folders or model.is_cached:
         return target
     failures = []
     for url in model.urls:

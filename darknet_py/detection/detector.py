@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -23,9 +24,11 @@ from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture, Pixels, load_picture, with_channels
 from darknet_py.formats.weights import Floats
 from darknet_py.model import Names, load_model
+from darknet_py.network import Network
 from darknet_py.results.boxes import scale_of
 from darknet_py.results.detections import Detections
 from darknet_py.sources.feed import Feed, Frame, Source
+from darknet_py.weights import Weights
 
 T = TypeVar("T")
 _CALIBRATION_PICTURES = 64
@@ -49,8 +52,8 @@ class Detector:
 
     def __init__(
         self,
-        cfg: AnyPath,
-        weights: AnyPath,
+        cfg: AnyPath | Network,
+        weights: AnyPath | Weights,
         names: Names = None,
         *,
         width: int | None = None,
@@ -102,7 +105,8 @@ class Detector:
         self.network.require_heads()
         frame = Frame(picture, os.fspath(picture) if isinstance(picture, str | os.PathLike) else "")
         settings = Settings(conf=conf, iou=iou, **options)
-        return self._search(self.engine, [(frame, self._load(picture))], settings)[0]
+        (found,) = self._search(self.engine, [(frame, self._load(picture))], settings)
+        return _without_pixels(frame, found)
 
     def stream(
         self,
@@ -119,20 +123,20 @@ class Detector:
         A file that cannot be read raises in its turn, or goes to `on_error` if that is given.
         """
         settings = Settings(conf=conf, iou=iou, **options)
-        results = self.run(Feed(source), settings, lambda frame, pixels, found: found, batch)
+        results = self.run(Feed(source), settings, _without_pixels, batch)
         return _without_errors(results, on_error)
 
     def run(
         self,
         feed: Feed,
         settings: Settings,
-        finish: Callable[[Frame, Pixels, Detections], T],
+        finish: Callable[[Frame, Detections], T],
         batch: int | None = None,
-    ) -> Iterator[T | DarknetError]:
+    ) -> Generator[T | DarknetError, None, None]:
         """Search each frame and pass it to `finish`, on worker threads. Errors keep their place."""
         self.network.require_heads()
         settings.class_ids(self.names)  # a mistyped class is refused before any work
-        length = feed.length()
+        length = feed.length
         # Reading ahead of a live source would only make its results stale.
         engine = self.engine if feed.may_be_live else self.engine.for_run(length)
         size, workers = (1, 0) if feed.may_be_live or length < 2 else (batch or engine.batch, engine.workers)
@@ -146,7 +150,7 @@ class Detector:
                 if len(frames) > 1:  # find the picture that it is about
                     return [result for frame in frames for result in work([frame])]
                 return [DarknetError(f"{good[0][0].source or 'A picture'}: {error}")]
-            return [x if isinstance(x, DarknetError) else finish(*x, next(found)) for x in loaded]
+            return [x if isinstance(x, DarknetError) else finish(x[0], next(found)) for x in loaded]
 
         return (item for done in ordered_map(work, batched(feed, size), workers) for item in done)
 
@@ -189,19 +193,24 @@ class Detector:
             xyxy, scores, classes = boxes.pick(np.argsort(-boxes.scores, kind="stable"))
             if settings.clip:
                 xyxy = xyxy.clip(0, scale_of(width, height))
-            about = frame.source, frame.index, frame.picture
+            about = frame.source, frame.index, pixels
             results.append(Detections(xyxy, scores, classes, self.names, width, height, *about))
         return results
 
     def _samples(self, source: Source) -> list[Floats]:
         """Inputs for int8 calibration, spread over the source."""
         feed = Feed(source)
-        length = min(feed.length(), 100 * _CALIBRATION_PICTURES)
+        length = min(feed.length, 100 * _CALIBRATION_PICTURES)
         step = max(int(length // _CALIBRATION_PICTURES), 1)
         frames = islice(_without_errors(iter(feed), None), 0, step * _CALIBRATION_PICTURES, step)
         if samples := [self.to_input(frame.picture) for frame in frames]:
             return samples
         raise UsageError("The calibration source has no pictures.")
+
+
+def _without_pixels(frame: Frame, found: Detections) -> Detections:
+    """Refer to a file by its path, so that a list of results does not hold every picture."""
+    return replace(found, picture=frame.picture)
 
 
 def _without_errors(

@@ -33,7 +33,6 @@ class Detections:
     height: int
     source: str = ""
     frame: int = 0
-    # A file is kept as its path, so that a list of results does not hold every picture.
     picture: Picture | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -31,6 +34,15 @@ class Frame:
     fps: float | None = None  # only for a video's frames
     live: bool = False
 
+    @property
+    def title(self) -> str:
+        return self.source + ("" if self.fps is None else f", frame {self.index}")
+
+    @property
+    def stem(self) -> str:
+        """The name without its suffix, and with the number of a video's frame."""
+        return os.path.splitext(self.name)[0] + ("" if self.fps is None else f"_{self.index:06}")
+
 
 @dataclass(frozen=True)
 class Clip:
@@ -45,6 +57,8 @@ class Clip:
             video = Video(self.target, self.source)
             if is_url(self.source) and suffix_of(self.name) in PICTURE_SUFFIXES:
                 video.live, video.count = False, 0  # one picture, not a stream to rejoin
+                yield Frame(next(video.frames())[1], self.source, self.name)
+                return
             for index, pixels in video.frames():
                 yield Frame(pixels, self.source, self.name, index, video.fps, video.live)
         except DarknetError as error:
@@ -74,7 +88,7 @@ class Feed:
     def __init__(self, source: Source, skip: Collection[AnyPath] = ()) -> None:
         self.entries: Iterable[Entry] = _entries(source, skip)
         if _is_single(source) or isinstance(source, list | tuple):
-            self.entries = list(self.entries)
+            self.entries = _named_apart(list(self.entries))
 
     def __iter__(self) -> Iterator[Frame | DarknetError]:
         for entry in self.entries:
@@ -93,6 +107,7 @@ class Feed:
     def may_be_live(self) -> bool:
         return any(isinstance(entry, Clip) and not entry.is_file for entry in self.known)
 
+    @cached_property
     def length(self) -> float:
         """About how many frames will come, or infinity if that is unknown."""
         if not isinstance(self.entries, list):
@@ -101,6 +116,21 @@ class Feed:
 
     def drop_pictures(self, sources: Collection[str]) -> None:
         self.entries = [e for e in self.entries if not (isinstance(e, Frame) and e.source in sources)]
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    """Where files in different folders have one name, put what tells them apart in front of it."""
+    namesakes = defaultdict(list)
+    for index, entry in enumerate(entries):
+        if not isinstance(entry, DarknetError) and entry.name and entry.source.endswith(entry.name):
+            namesakes[entry.name].append((index, entry))
+    for group in namesakes.values():
+        if len(group) > 1 and not any(is_url(entry.source) for _, entry in group):
+            paths = [Path(entry.source).absolute().parts for _, entry in group]
+            shared = min(len(os.path.commonprefix(paths)), len(paths[0]) - 1)
+            for (index, entry), parts in zip(group, paths, strict=True):
+                entries[index] = replace(entry, name="-".join(parts[max(shared, 1) :]).lstrip(".-"))
+    return entries
 
 
 def _is_single(source: Source) -> bool:

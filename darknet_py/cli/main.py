@@ -1,0 +1,84 @@
+"""The entry point: finds the command, and turns faults into messages and exit statuses."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from typing import Any, NoReturn
+
+import click
+
+from darknet_py import __version__
+from darknet_py.cli.terminal import note, report
+from darknet_py.errors import DarknetError, DarknetWarning, UsageError, suggest
+
+COMMANDS = ("detect", "classify", "inspect", "eval", "export", "new", "train", "bench", "models", "demo")
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run, to keep start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            ctx.fail(f"There is no command {name!r}.{suggest(name, COMMANDS)}")
+        command: click.Command = importlib.import_module(f"darknet_py.cli.{name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", DarknetWarning)
+                warnings.showwarning = lambda message, *_: note(f"Warning: {message}")  # type: ignore[assignment]
+                result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except DarknetError as error:
+            _fail(error, 2 if isinstance(error, UsageError) else 1)
+        except KeyboardInterrupt:
+            _fail("Interrupted. What was written so far is complete.", 130)
+        except MemoryError:
+            _fail("Out of memory. Try a smaller --size or --batch, or fewer --threads.", 1)
+        except OSError as error:
+            _fail(_explain(error), 1)
+
+
+def _explain(error: OSError) -> str:
+    if error.filename is not None:
+        return f"{error.filename}: {error.strerror}."
+    try:
+        sys.stdout.flush()
+    except OSError:  # or Python would try again as it exits, and print a traceback
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if isinstance(error, BrokenPipeError):
+        return "Stopped, because the program that was reading the output has closed it."
+    return f"The output cannot be written ({error.strerror or error})."
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    report(message)
+    sys.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="darknet-py")
+def cli() -> None:
+    """Run, inspect, train and export Darknet models.
+
+    \b
+    Example:
+      darknet-py detect --cfg yolov3.cfg --weights yolov3.weights img.jpg
+    """
+
+
+def main() -> None:
+    # OpenBLAS would start a spinning thread on every core, for products too small to share.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # close files as after Ctrl-C
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    cli(prog_name="darknet-py")

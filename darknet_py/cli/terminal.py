@@ -1,0 +1,61 @@
+"""Tables on standard output; notes, errors and progress on standard error."""
+
+from __future__ import annotations
+
+import math
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def _write(text: str, to_stderr: bool) -> None:
+    file = sys.stderr if to_stderr else sys.stdout
+    # Control codes in a user's names or paths must not reach the terminal.
+    if not text.replace("\n", "").isprintable():
+        text = "".join("?" if c != "\n" and unicodedata.category(c) == "Cc" else c for c in text)
+    if "tqdm" in sys.modules and file.isatty():
+        sys.modules["tqdm"].tqdm.write(text, file)  # keeps clear of a progress bar
+    else:
+        print(text, file=file, flush=True)
+
+
+def say(text: str) -> None:
+    _write(text, to_stderr=False)
+
+
+def note(text: str) -> None:
+    _write(text, to_stderr=True)
+
+
+def report(error: object) -> None:
+    note(f"Error: {error}")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def progress(items: Iterable[T], total: float, unit: str = "picture") -> Iterable[T]:
+    if total < 2 or not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, total=int(total) if math.isfinite(total) else None, unit=unit, leave=False)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def table(rows: Sequence[Sequence[object]], align: str, indent: str = "") -> str:
+    """Lay out rows. `align` has "<" or ">" for each column."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def padded(cell: str, width: int, side: str) -> str:
+        return f"{cell:{side}{width + len(cell) - _width(cell)}}"
+
+    return "\n".join((indent + "  ".join(map(padded, row, widths, align))).rstrip() for row in cells)

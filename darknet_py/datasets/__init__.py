@@ -1,0 +1,1 @@
+"""Labelled pictures, in Darknet's layout or COCO's."""
