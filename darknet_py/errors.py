@@ -18,6 +18,10 @@ class UsageError(DarknetError, ValueError):
     """A bad argument, as opposed to a bad file."""
 
 
+class TooManyCandidates(DarknetError):
+    """A model fires in more places than NMS can settle in a few seconds."""
+
+
 class DarknetWarning(UserWarning):
     """Something that is accepted, but that the user probably wants to know."""
 

@@ -12,6 +12,7 @@ COCO_CLASSES = 80
 V3_ANCHORS = "10,13, 16,30, 33,23, 30,61, 62,45, 59,119, 116,90, 156,198, 373,326"
 V4_ANCHORS = "12,16, 19,36, 40,28, 36,75, 76,55, 72,146, 142,110, 192,243, 459,401"
 TINY_ANCHORS = "10,14, 23,27, 37,58, 81,82, 135,169, 344,319"
+CODES_ANCHORS = "42,20, 20,42, 36,40, 110,48, 48,110, 90,98, 290,115, 115,290, 250,260"
 NET = {
     "batch": 1, "subdivisions": 1, "width": 608, "height": 608, "channels": 3,
     "momentum": 0.9, "decay": 0.0005, "learning_rate": 0.001, "burn_in": 1000,
@@ -184,7 +185,27 @@ def yolov4_tiny() -> Cfg:
     return cfg
 
 
+def codes() -> Cfg:
+    """The included detector of QR codes and barcodes, small enough to ship."""
+    cfg = Cfg(2, batch=64, width=448, height=448, hue=0.5)
+    cfg.conv(16, 3, 2)
+    ends = []
+    for filters, count in ((32, 1), (48, 1), (80, 2), (112, 1)):
+        cfg.conv(filters, 3, 2)
+        ends.append(cfg.residuals(count, filters // 2, filters))
+    cfg.conv(64)
+    cfg.pyramid()
+    for inner, outer, first in ((80, 112, 6), (48, 80, 3), (32, 48, 0)):
+        neck = cfg.conv(inner)
+        cfg.head(outer, first, CODES_ANCHORS)
+        if first:
+            cfg.route(neck)
+            cfg.route(cfg.upsample(inner // 2), ends[first // 3])
+    return cfg
+
+
 NETWORKS: dict[str, Callable[[], Cfg]] = {
+    "codes": codes,
     "yolov3": yolov3,
     "yolov3-spp": lambda: yolov3(pyramid=True),
     "yolov3-tiny": yolov3_tiny,

@@ -12,11 +12,17 @@ from darknet_py.formats.files import AnyPath
 from darknet_py.formats.names import DataFile
 
 
-def open_dataset(path: AnyPath, names: Sequence[str], images: AnyPath | None = None) -> list[Sample]:
-    """Read a .data file, a list of pictures, a folder or COCO JSON."""
+def open_dataset(path: AnyPath, names: Sequence[str], images: AnyPath | None = None, training: bool = False) -> list[Sample]:
+    """Read a .data file, a list of pictures, a folder or COCO JSON.
+
+    Of a .data file, this is the train list if `training`, and otherwise the valid one.
+    """
     suffix = Path(path).suffix.lower()
     if suffix == ".json":
         return read_coco(path, names, images)
     if suffix == ".data":
-        return read_validation(DataFile.read(path), len(names))
+        data = DataFile.read(path)
+        if not training:
+            return read_validation(data, len(names))
+        path = data.path("train")
     return read_samples(path, len(names))

@@ -149,7 +149,7 @@ class Detector:
             except DarknetError as error:
                 if len(frames) > 1:  # find the picture that it is about
                     return [result for frame in frames for result in work([frame])]
-                return [DarknetError(f"{good[0][0].source or 'A picture'}: {error}")]
+                return [type(error)(f"{good[0][0].source or 'A picture'}: {error}")]
             return [x if isinstance(x, DarknetError) else finish(x[0], next(found)) for x in loaded]
 
         return (item for done in ordered_map(work, batched(feed, size), workers) for item in done)

@@ -12,7 +12,7 @@ from darknet_py.detection.nms import soften, suppress
 from darknet_py.detection.settings import Settings
 from darknet_py.engines.base import Engine
 from darknet_py.engines.fitting import Fit
-from darknet_py.errors import DarknetError
+from darknet_py.errors import TooManyCandidates
 from darknet_py.formats.pictures import Pixels
 from darknet_py.formats.weights import Floats
 from darknet_py.layers import Head
@@ -68,7 +68,7 @@ def select(head: Head, rows: Floats, fit: Fit, settings: Settings, wanted: Indic
 def _check_count(groups: Indices, settings: Settings) -> None:
     rivals = int(np.bincount(groups, minlength=1).max())
     if len(groups) > limits.CANDIDATES or rivals > limits.CANDIDATES_PER_CLASS:
-        raise DarknetError(
+        raise TooManyCandidates(
             f"{len(groups):,} candidates pass the threshold of {settings.conf}, {rivals:,} of them "
             f"in one class. The limits are {limits.CANDIDATES:,} and "
             f"{limits.CANDIDATES_PER_CLASS:,}. A model that fires everywhere is untrained or has "

@@ -103,3 +103,9 @@ def replacing(path: AnyPath) -> Iterator[Path]:
             os.replace(scratch, final)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def write_file(path: AnyPath, content: str | bytes | memoryview) -> None:
+    """Write bytes, or text as UTF-8 with any bad bytes that `read_text` kept in it."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from darknet_py.errors import DarknetError, reading
-from darknet_py.formats.files import AnyPath, replacing
+from darknet_py.formats.files import AnyPath, write_file
 
 VERSIONS = {"weights": 1, "checkpoint": 1}
 
@@ -18,8 +18,7 @@ def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:
     # Through a buffer, because torch reports a full disk as a RuntimeError about its zip writer.
     buffer = io.BytesIO()
     torch.save({"format": f"darknet-py {kind}", "version": VERSIONS[kind], **content}, buffer)
-    with replacing(path) as scratch:
-        scratch.write_bytes(buffer.getbuffer())
+    write_file(path, buffer.getbuffer())
 
 
 def read_pt(path: AnyPath, kind: str) -> dict[str, Any]:

@@ -126,18 +126,19 @@ class DarknetGraph(nn.Module):
         self.header = weights.header
         for index, tensors in weights.tensors.items():
             for name, values in tensors.items():
-                self._tensor(index, name).copy_(torch.from_numpy(values))
+                self.tensor(index, name).copy_(torch.from_numpy(values))
 
     def get_weights(self) -> Weights:
         """Return a copy of the tensors, on the CPU."""
         weights = Weights(header=self.header)
         for index, node in enumerate(self.network.nodes):
             for blob in node.own_blobs:
-                tensor = self._tensor(index, blob.name).detach().to("cpu", torch.float32)
+                tensor = self.tensor(index, blob.name).detach().to("cpu", torch.float32)
                 weights.tensors.setdefault(index, {})[blob.name] = tensor.numpy().copy()
         return weights
 
-    def _tensor(self, index: int, name: str) -> Tensor:
+    def tensor(self, index: int, name: str) -> Tensor:
+        """A layer's "kernel", "bias", "scale", "mean", "variance" or "mix"."""
         module = self.layers[index]
         assert isinstance(module, LayerModule)
         return module.tensor(name)

@@ -42,3 +42,8 @@ def intersections(a: Floats, b: Floats) -> Floats:
 def iou(a: Floats, b: Floats) -> Floats:
     shared = intersections(a, b)
     return shared / np.maximum(areas(a) + areas(b) - shared, np.float32(1e-30))
+
+
+def size_iou(a: Floats, b: Floats) -> Floats:
+    """The IoU of boxes that share their centre, from their widths and heights."""
+    return iou(*(np.concatenate([np.zeros_like(sizes), sizes], -1) for sizes in (a, b)))

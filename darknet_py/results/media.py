@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py.errors import DarknetError, import_cv2, warn
-from darknet_py.formats.files import replacing
+from darknet_py.formats.files import write_file
 from darknet_py.formats.labels import format_labels
 from darknet_py.formats.pictures import Pixels, encode_picture, load_picture
 from darknet_py.results.boxes import scale_of, to_centres
@@ -28,12 +28,7 @@ def _stage_picture(folder: Folder, stem: str, suffix: str, pixels: Pixels, mark:
     elif suffix.lower() not in (".jpg", ".jpeg", ".png"):
         suffix = ".jpg"
     data = encode_picture(pixels, suffix.lower(), mark)
-
-    def commit() -> None:
-        with replacing(folder.claim(stem, suffix, mark)) as scratch:
-            scratch.write_bytes(data)
-
-    return commit
+    return lambda: write_file(folder.claim(stem, suffix, mark), data)
 
 
 class Annotated(Writer):
@@ -112,9 +107,8 @@ class Labels(Writer):
             path = self.folder / f"{frame.stem}.txt"
             if os.path.lexists(path):
                 self.kept += 1
-                return
-            with replacing(path) as scratch:
-                scratch.write_text(text)
+            else:
+                write_file(path, text)
 
         return commit
 

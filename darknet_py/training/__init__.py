@@ -1,0 +1,1 @@
+"""Training a network with [yolo] heads on a user's labelled pictures."""

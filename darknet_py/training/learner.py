@@ -1,0 +1,110 @@
+"""One step of learning: the optimiser, its schedule, mixed precision and the averaged weights."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Collection
+from typing import Any
+
+import torch
+from torch import nn
+
+from darknet_py.engines.fitting import rgb_order
+from darknet_py.graph.module import DarknetGraph
+from darknet_py.network import Network
+from darknet_py.training.data import Batch
+from darknet_py.training.loss import yolo_loss
+from darknet_py.training.start import feeding_heads
+from darknet_py.training.team import Team
+
+_RATES = {"taken": 5e-4, "new": 3e-3}
+_DECAY = 0.05
+_WARM_UP = 0.03  # of the run
+_AVERAGE_SPAN = (0.1, 2000)  # the average looks back this share of the steps so far, at most so many
+_LARGEST_GRADIENT = 10.0
+_CPU_MEMORY = 4 * 2**30
+_BYTES_PER_ACTIVATION = 16  # a convolution, its batch norm and its activation each keep a copy
+
+
+def half_type(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that the hardware has arithmetic for, if any."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+def default_batch(network: Network, device: torch.device, pictures: int) -> int:
+    """Small batches learn soonest, and large ones keep a GPU busy. Both must fit in memory."""
+    memory, wanted = _CPU_MEMORY, 8
+    if device.type == "cuda":
+        memory, wanted = torch.cuda.mem_get_info(device)[0] // 2, min(max(pictures // 16, 8), 64)
+    each = _BYTES_PER_ACTIVATION * sum(node.shape.size for node in network.nodes)
+    return max(min(wanted, memory // each), 2)
+
+
+class Learner:
+    def __init__(self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team) -> None:
+        self.device, self.steps = team.device, 0
+        self.graph = graph.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        needed = feeding_heads(graph.network)
+        groups: dict[tuple[str, bool], list[nn.Parameter]] = {}
+        for index, module in enumerate(graph.layers):
+            if graph.network.layers[index].owner != index:
+                continue
+            if index < frozen or index not in needed:
+                module.eval().requires_grad_(False)
+                continue
+            for name, parameter in module.named_parameters():
+                kind = "taken" if index in taken else "new", name == "conv.weight"
+                groups.setdefault(kind, []).append(parameter)
+        self.optimizer = torch.optim.AdamW(
+            [
+                {"params": parameters, "peak": _RATES[kind], "weight_decay": _DECAY * is_kernel}
+                for (kind, is_kernel), parameters in groups.items()
+            ],
+            betas=(0.9, 0.99),
+            fused=True,
+        )
+        self.half = half_type(self.device)
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.half == torch.float16)
+        self.average = copy.deepcopy(graph).eval().requires_grad_(False)
+        self.model = team.wrap(graph)
+        self._pairs = [
+            [t.detach() for t in (*model.parameters(), *model.buffers()) if t.is_floating_point()]
+            for model in (self.average, graph)
+        ]
+
+    def step(self, batch: Batch, progress: float) -> float:
+        """Learn from a batch, when this share of the run is done, and return its loss."""
+        rise = min((progress + 1e-3) / _WARM_UP, 1)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak"] * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
+        pixels = torch.from_numpy(batch.pixels).to(self.device)
+        images = pixels[..., rgb_order(pixels.shape[3])].permute(0, 3, 1, 2) / 255
+        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+            outputs = self.model(images)
+        loss = yolo_loss(self.graph.network, outputs, batch.objects)
+        self.optimizer.zero_grad()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        nn.utils.clip_grad_norm_(self.graph.parameters(), _LARGEST_GRADIENT)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        share, most = _AVERAGE_SPAN
+        torch._foreach_lerp_(*self._pairs, 1 / min(1 + share * self.steps, most))  # type: ignore[call-overload]
+        self.steps += 1
+        return loss.item()
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return {"graph": self.graph, "average": self.average, "optimizer": self.optimizer, "scaler": self.scaler}
+
+    def state(self) -> dict[str, Any]:
+        return {"steps": self.steps} | {name: part.state_dict() for name, part in self._parts.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.steps = state["steps"]
+        for name, part in self._parts.items():
+            if state[name]:  # a scaler that was off has no state
+                part.load_state_dict(state[name])

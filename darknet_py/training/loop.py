@@ -1,0 +1,200 @@
+"""The training run: epochs, validation, checkpoints and the clock."""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from darknet_py.detection.detector import Detector
+from darknet_py.engines.base import usable_cores
+from darknet_py.errors import DarknetError, TooManyCandidates
+from darknet_py.formats.names import DataFile
+from darknet_py.formats.weights import Header
+from darknet_py.graph.module import DarknetGraph
+from darknet_py.model import class_names, open_cfg
+from darknet_py.scoring import EVAL_CONF, score
+from darknet_py.training import start
+from darknet_py.training.data import TrainingSet, read_split
+from darknet_py.training.learner import Learner, default_batch
+from darknet_py.training.run import Epoch, Record, RunFolder
+from darknet_py.training.team import Team, join_team
+from darknet_py.weights import Weights, write_weights
+
+_DEFAULT_EPOCHS = 100
+_FEWEST_STEPS = 2000  # by default; a small data set gets more epochs
+_MOSAIC_UNTIL = 0.85  # the end of a run sees pictures as they will really come
+_VALIDATION_SHARE = 0.06  # of the time
+
+
+@dataclass(frozen=True)
+class Job:
+    cfg: Path
+    data: Path
+    out: Path
+    weights: Path | None = None
+    epochs: int | None = None
+    minutes: float | None = None
+    resume: bool = False
+    batch: int | None = None
+    freeze: int | None = None
+    device: str = "auto"
+    seed: int = 0
+
+
+class Listener(Protocol):
+    def note(self, text: str) -> None: ...
+    def step(self, progress: float, seconds_left: float) -> None: ...
+    def epoch(self, epoch: Epoch, seconds_left: float) -> None: ...
+
+
+def train(job: Job, listener: Listener) -> Record | None:
+    """Train to the end. Under torchrun, only the leader reports and returns the record."""
+    began, folder = time.monotonic(), RunFolder(job.out)
+    with join_team(job.device) as team:
+        trainer = Trainer(job, folder, team, listener)
+        with folder.claimed(job.resume) if team.leads else nullcontext():
+            trainer.run(began)
+        return trainer.record if team.leads else None
+
+
+class Trainer:
+    def __init__(self, job: Job, folder: RunFolder, team: Team, listener: Listener) -> None:
+        self.job, self.folder, self.team, self.listener = job, folder, team, listener
+        self.source = open_cfg(job.cfg)
+        self.network = start.trainable(self.source)
+        data = DataFile.read(job.data)
+        self.names = class_names(self.network, data.names_path() if data.has("names") else None)
+        samples, self.validation = read_split(data, self.network.classes)
+        self.set = TrainingSet(samples, self.network, job.seed)
+        self._note(f"Checking {len(samples):,} pictures to train on, and {len(self.validation):,} to validate on.")
+        self.set.check(self.validation)
+        self.progress = self._validation_seconds = self._validated_at = 0.0
+
+    def run(self, began: float) -> None:
+        self._prepare()
+        record = self.record
+        self._origin = began - (record.history[-1].seconds if record.history else 0)
+        (self.progress,) = self.team.mean(self._progress(len(record.history)))
+        self._pace = time.monotonic(), self.progress
+        while self.progress < 1 or not record.history:
+            epoch = self._train_epoch()
+            record.history.append(epoch)
+            if self.team.leads:
+                self._finish_epoch(epoch)
+        if self.team.leads and record.history[-1].ap50 is None:  # resumed with no time left
+            self._finish_epoch(record.history[-1])
+
+    def _note(self, text: str) -> None:
+        if self.team.leads:
+            self.listener.note(text)
+
+    def _prepare(self) -> None:
+        job, folder, team = self.job, self.folder, self.team
+        torch.manual_seed(job.seed)
+        graph = DarknetGraph(self.network)
+        resumes = team.leads and job.resume and folder.checkpoint.exists()
+        saved = team.leaders(folder.load_checkpoint(self.network) if resumes else None)
+        self.record = record = saved[0] if saved else team.leaders(self._begin(graph))
+        if job.epochs or job.minutes:
+            record.epochs, record.minutes = job.epochs, job.minutes
+        record.batch, self.set.seed = job.batch or record.batch, record.seed
+        self.learner = Learner(graph, record.taken, record.frozen, team)
+        if saved:
+            self.learner.restore(saved[1])
+            self._note(f"Resuming after epoch {len(record.history)}.")
+        length = f"{record.minutes:g} minutes" if record.minutes else f"{record.epochs} epochs"
+        precision = str(self.learner.half or torch.float32).removeprefix("torch.")
+        self._note(f"Training for {length} on {team.size} x {team.device}, in {precision}, batch {record.batch}.")
+        if team.leads:
+            folder.save_checkpoint(record, self.learner.state())
+            folder.save_model(self.network, self.names)
+            folder.save_batch(next(self.set.batches(0, record.batch, mosaic=True, workers=0)), self.names)
+
+    def _begin(self, graph: DarknetGraph) -> Record:
+        job, network, device = self.job, self.network, self.team.device
+        taken = start.initialise(graph, self.source, job.weights)
+        frozen = start.layers_to_freeze(network, taken, device.type == "cpu") if job.freeze is None else job.freeze
+        if frozen >= network.heads[-1].index:
+            raise DarknetError(f"Freezing {frozen} layers of {network.path} leaves nothing to train.")
+        stored = [node.layer.index for node in network.nodes if node.own_blobs]
+        new = start.spans(set(stored) - set(taken), stored)
+        origin = f"Layers taken from {job.weights}: {start.spans(taken, stored)}. New: {new}."
+        self._note(
+            (origin if job.weights else "No --weights were given, so every layer is new.")
+            + f" Frozen: {start.spans(range(frozen), range(frozen))}."
+        )
+        batch = job.batch or default_batch(network, device, len(self.set.samples))
+        epochs = max(_DEFAULT_EPOCHS, _FEWEST_STEPS // self.set.steps(batch * self.team.size))
+        return Record(network.to_cfg(), job.seed, batch, taken, frozen, epochs, None)
+
+    def _progress(self, epochs: float) -> float:
+        if self.record.minutes is None:
+            return epochs / (self.record.epochs or 1)
+        # The last validation has to fit in too.
+        return (time.monotonic() - self._origin + self._validation_seconds) / (60 * self.record.minutes)
+
+    @property
+    def _seconds_left(self) -> float:
+        since, done = self._pace
+        return max(1 - self.progress, 0) * (time.monotonic() - since) / max(self.progress - done, 1e-9)
+
+    def _train_epoch(self) -> Epoch:
+        record, team, began = self.record, self.team, time.monotonic()
+        number, pictures = len(record.history), record.batch * team.size
+        workers = 1 if team.device.type == "cpu" else min(usable_cores(), 12)
+        batches = self.set.batches(number, record.batch, self.progress < _MOSAIC_UNTIL, workers, team.rank, team.size)
+        losses = []
+        for step, batch in enumerate(batches, 1):
+            loss = self.learner.step(batch, min(self.progress, 1))
+            loss, self.progress = team.mean(loss, self._progress(number + step / self.set.steps(pictures)))
+            if not math.isfinite(loss):
+                raise self._diverged(number + 1)
+            losses.append(loss)
+            record.seen += pictures
+            if team.leads:
+                self.listener.step(self.progress, self._seconds_left)
+            if self.progress >= 1:
+                break
+        now = time.monotonic()
+        return Epoch(number + 1, now - self._origin, sum(losses) / len(losses), len(losses) * pictures / (now - began))
+
+    def _diverged(self, epoch: int) -> DarknetError:
+        kept = f"{self.folder.last} holds the last good weights." if epoch > 1 else "No epoch was finished."
+        return DarknetError(
+            f"Training stopped in epoch {epoch}, because the loss became NaN. {kept} "
+            "Check the starting weights and the anchors, or try a larger --batch."
+        )
+
+    def _finish_epoch(self, epoch: Epoch) -> None:
+        record, folder = self.record, self.folder
+        weights = replace(self.learner.average.get_weights(), header=Header(seen=record.seen))
+        if not all(np.isfinite(t).all() for tensors in weights.tensors.values() for t in tensors.values()):
+            raise self._diverged(epoch.number)
+        began = time.monotonic()
+        due = self.progress >= 1 or (began - self._validated_at) * _VALIDATION_SHARE >= self._validation_seconds
+        if due:
+            epoch.ap50, epoch.ap = self._validate(weights)
+            if record.best is epoch:
+                write_weights(self.network, weights, folder.best)
+        write_weights(self.network, weights, folder.last)
+        folder.save_checkpoint(record, self.learner.state())
+        folder.save_history(record.history, with_chart=due)
+        if due:
+            self._validated_at = time.monotonic()
+            self._validation_seconds = self._validated_at - began
+        self.listener.epoch(epoch, self._seconds_left)
+
+    def _validate(self, weights: Weights) -> tuple[float, float]:
+        detector = Detector(self.network, weights, self.names, device=str(self.team.device))
+        try:
+            scores = score(self.validation, detector.stream([s.path for s in self.validation], EVAL_CONF))
+        except TooManyCandidates:  # a young model may fire everywhere
+            return 0, 0
+        return scores.ap50, scores.ap
