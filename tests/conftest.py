@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    """Keep default outputs and fetched weights out of the checkout and the user's cache."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DARKNET_PY_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    from darknet_py import Detector
+    from tests.support import TINY_FILES
+
+    return Detector(*TINY_FILES)

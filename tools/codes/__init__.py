@@ -1,0 +1,1 @@
+"""Generates the labelled pictures that the included `codes` model is trained on."""
