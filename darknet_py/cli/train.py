@@ -57,6 +57,7 @@ class _Reporter:
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @click.option("--batch", type=click.IntRange(2, 4096), help="[default: as suits the device]")
 @click.option("--freeze", type=click.IntRange(0), help="Leave this many first layers as they are.")
+@click.option("--cache", type=click.FloatRange(0), default=2, show_default=True, metavar="GIB", help="Memory for decoded pictures.")
 @device_option
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 def command(**options: Any) -> None:

@@ -22,7 +22,9 @@ def suppress(
     `distance_power`, the IoU is first reduced by that power of their relative squared distance.
     """
     order = np.lexsort((-scores, groups))
-    boxes, groups = np.asfortranarray(boxes[order]), groups[order]
+    boxes, groups = boxes[order], groups[order]
+    if len(order) <= _BLOCK:
+        return order[_settle(boxes, groups, limit, distance_power)]
     alive = np.ones(len(order), bool)
     start = 0
     while start < len(order):
@@ -36,15 +38,14 @@ def suppress(
             winners = boxes[block[alive[block] & (groups[block] == groups[start])]]
             step = _PAIRS // max(len(winners), 1)
             for part in np.split(rest, range(step, len(rest), step)):
-                others = np.asfortranarray(boxes[part])
-                alive[part[_clashes(winners, others, limit, distance_power)[1]]] = False
+                alive[part[_clashes(winners, boxes[part], limit, distance_power)[1]]] = False
     return order[alive]
 
 
 def _settle(boxes: Floats, groups: Indices, limit: float, power: float | None) -> NDArray[np.bool_]:
-    better, worse = _clashes(boxes, np.asfortranarray(boxes), limit, power)
-    counts = (better < worse) & (groups[better] == groups[worse])
-    better, worse = better[counts], worse[counts]
+    ranks = np.arange(len(boxes))
+    rivals = (ranks[:, None] < ranks) & (groups[:, None] == groups)
+    better, worse = _clashes(boxes, boxes, limit, power, rivals)
     # Each round fixes at least the next box in order, and usually a few rounds fix them all.
     alive = np.ones(len(boxes), bool)
     while True:
@@ -55,12 +56,13 @@ def _settle(boxes: Floats, groups: Indices, limit: float, power: float | None) -
         alive = survives
 
 
-def _clashes(ours: Floats, theirs: Floats, limit: float, power: float | None) -> tuple[Indices, Indices]:
+def _clashes(ours: Floats, theirs: Floats, limit: float, power: float | None, rivals: NDArray[np.bool_] | bool = True) -> tuple[Indices, Indices]:
     """The pairs of indices whose measure is above the limit."""
+    theirs = np.asfortranarray(theirs)  # each edge in one run of memory
     shared = intersections(ours[:, None], theirs)
     # IoU > limit, without a division.
     above = shared * (1 + limit) > (areas(ours) * limit)[:, None] + areas(theirs) * limit
-    first, second = np.divmod(np.flatnonzero(above), len(theirs))
+    first, second = np.divmod(np.flatnonzero(above & rivals), max(len(theirs), 1))
     if power is None or not len(first):
         return first, second
     a, b = ours[first], theirs[second]

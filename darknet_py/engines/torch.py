@@ -11,13 +11,14 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from darknet_py.engines.base import CALLS_BEFORE_TUNING, Engine, usable_cores
 from darknet_py.engines.fitting import PADDING, Fit, rgb_order
 from darknet_py.formats.pictures import Pixels
 from darknet_py.formats.weights import Floats
 from darknet_py.graph.module import DarknetGraph
+from darknet_py.layers.ops import Window
 from darknet_py.network import Network
 from darknet_py.weights import Weights
 
@@ -62,6 +63,17 @@ class TorchEngine(Engine):
             return [output.float().cpu().numpy() for output in self.graph(images)]
 
 
+class _Pointwise(nn.Module):
+    """A 1x1 convolution as a matrix product, which adds its bias without a second kernel."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight, self.bias = conv.weight.flatten(1), conv.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x.permute(0, 2, 3, 1), self.weight, self.bias).permute(0, 3, 1, 2)
+
+
 class GpuEngine(TorchEngine):
     batch = 8
 
@@ -69,6 +81,9 @@ class GpuEngine(TorchEngine):
         self, network: Network, weights: Weights, device: str, precision: str, threads: int | None
     ) -> None:
         super().__init__(network, weights, device, precision, threads)
+        for node, module in zip(network.nodes, self.graph.layers, strict=True):
+            if precision != "fp32" and node.is_convolution(1, Window()):
+                module.conv = _Pointwise(module.conv)  # type: ignore[arg-type]
         self.workers = min(threads or usable_cores(), 8) + 1
         self._order = torch.tensor(rgb_order(network.channels), device=self.device)
         self._calls: Counter[int] = Counter()
@@ -80,22 +95,26 @@ class GpuEngine(TorchEngine):
         filters = all(math.isfinite(head.objectness_floor(conf)) for head in self.network.heads)
         with self._running():
             rows = self._replay(self._fit(pictures, fits))
-            picture, anchor = (rows[..., 4] > (conf if filters else -math.inf)).nonzero(as_tuple=True)
-            likely, owners = rows[picture, anchor].cpu().numpy(), picture.cpu().numpy()
-        return np.split(likely, np.searchsorted(owners, range(1, len(pictures))))
+            likely = rows[rows[..., 4] > (conf if filters else -math.inf)].cpu().numpy()
+        return np.split(likely[:, :-1], np.searchsorted(likely[:, -1], range(1, len(pictures))))
 
     def _fit(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> Tensor:
-        canvas = torch.full((len(pictures), *self.network.shape), PADDING * 255, device=self.device)
-        for image, pixels, fit in zip(canvas, pictures, fits, strict=True):
-            (left, top), (width, height) = fit.offset, fit.scaled
-            source = _as_tensor(pixels).to(self.device).permute(2, 0, 1)[None].float()
-            resized = F.interpolate(source, (height, width), mode="bilinear", align_corners=True)
-            image[:, top : top + height, left : left + width] = resized[0]
-        return canvas
+        images = []
+        for pixels, fit in zip(pictures, fits, strict=True):
+            source = _as_tensor(pixels[None].transpose(0, 3, 1, 2)).to(self.device).float()
+            image = F.interpolate(source, fit.scaled[::-1], mode="bilinear", align_corners=True)
+            if fit.scaled != fit.canvas:
+                (left, top), (across, down) = fit.offset, np.subtract(fit.canvas, fit.scaled)
+                image = F.pad(image, [left, across - left, top, down - top], value=PADDING * 255)
+            images.append(image)
+        return images[0] if len(images) == 1 else torch.cat(images)
 
     def _decoded(self, canvas: Tensor) -> Tensor:
+        """Every row, with its picture's number as a last column, so that one copy fetches both."""
         images = (canvas[:, self._order] / 255).to(self.dtype, memory_format=self.layout)
-        return self.graph.decode(self.graph(images))
+        rows = self.graph.decode(self.graph(images))
+        numbers = torch.arange(len(rows), dtype=rows.dtype, device=self.device)
+        return torch.cat([rows, numbers[:, None, None].expand(-1, rows.shape[1], 1)], 2)
 
     def _replay(self, canvas: Tensor) -> Tensor:
         """Run the network, as one CUDA graph once this batch size has come up a few times."""

@@ -209,6 +209,11 @@ class Node:
     def parameters(self) -> int:
         return sum(blob.count for blob in self.own_blobs)
 
+    def is_convolution(self, size: int, window: Window) -> bool:
+        """Whether the layer applies a size x size kernel through this window."""
+        sizes = [blob.shape[2:] for blob in self.blobs if blob.name == "kernel"]
+        return sizes == [(size, size)] and self.layer.window == window
+
     @property
     def flops(self) -> int:
         return self.layer.flops(*self.sources)

@@ -17,6 +17,7 @@ from darknet_py.network import Network
 from darknet_py.results.boxes import Indices, areas, scale_of
 
 cv2 = import_cv2()
+cv2.setNumThreads(0)  # the workers are parallel already, and a thread pool does not survive a fork
 
 ZOOM = 1.5  # up to this much larger or smaller
 _STRETCH = 1.15

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
 
 from darknet_py.datasets.sample import Sample
 from darknet_py.datasets.yolo import read_samples, read_validation, refuse_all
@@ -20,13 +22,12 @@ from darknet_py.network import Network
 from darknet_py.results.boxes import scale_of
 from darknet_py.training.augment import ZOOM, Augmentation, Labelled, cv2
 
-_CACHE_BYTES = 2 * 2**30
 _HELD_OUT = 10  # one picture in this many, where no list says which
 _MOSAIC_SHARE = 0.5
 
 
 class Batch(NamedTuple):
-    pixels: Pixels  # (B, height, width, channels)
+    pixels: torch.Tensor  # uint8 (B, height, width, channels), blue first
     objects: Floats  # (n, 6): the picture's place in the batch, the class, and the box in pixels
 
 
@@ -54,43 +55,68 @@ def read_split(data: DataFile, classes: int) -> tuple[list[Sample], list[Sample]
     return train, valid
 
 
-class TrainingSet:
-    def __init__(self, samples: Sequence[Sample], network: Network, seed: int) -> None:
-        self.samples, self.seed = samples, seed
-        self.channels, self.augmentation = network.channels, Augmentation.of(network)
+class Order(NamedTuple):
+    """What one batch is made of. The same order gives the same batch."""
+
+    indices: list[int]
+    seed: list[int]
+    mosaic: bool
+
+
+class TrainingSet(Dataset["Batch | DarknetError"]):
+    def __init__(self, samples: Sequence[Sample], network: Network) -> None:
+        self.samples, self.channels = samples, network.channels
+        self.augmentation = Augmentation.of(network)
         self._cache: dict[str, Pixels] = {}
-        self._cached_bytes = 0
 
-    def check(self, validation: Sequence[Sample]) -> None:
-        """Decode every picture once, so that a damaged one stops the run now and not hours in."""
+    def __getstate__(self) -> dict[str, object]:
+        # Forked workers share the cache, but spawned ones would each be sent a copy.
+        return vars(self) | {"_cache": {}}
 
-        def fault(sample: Sample) -> str | None:
+    def check(self, validation: Sequence[Sample], room: float) -> None:
+        """Decode every picture once, so that a damaged one stops the run now and not hours in.
+
+        Training pictures are kept in memory, up to `room` bytes.
+        """
+
+        def read(sample: Sample) -> Pixels | str:
             try:
-                self._pixels(sample.path)
+                return self._read(sample.path)
             except DarknetError as error:
                 return f"{sample.origin}: {error}"
-            return None
 
-        refuse_all(list(filter(None, ordered_map(fault, [*self.samples, *validation], usable_cores()))))
-
-    def batches(
-        self, epoch: int, size: int, mosaic: bool, workers: int, rank: int = 0, ranks: int = 1
-    ) -> Iterator[Batch]:
-        """Yield this rank's share of an epoch. The same arguments give the same batches."""
-        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.samples))
-        # Start again from the front to fill the last batch, so that all ranks take as many steps.
-        steps = np.resize(order, (self.steps(size * ranks), ranks, size))[:, rank]
-
-        def make(step: int) -> Batch:
-            rng = np.random.default_rng([self.seed, epoch, step, rank])
-            views = [self._view(index, mosaic, rng) for index in steps[step]]
-            rows = [np.column_stack([np.full(len(v.classes), n), v.classes, v.boxes]) for n, v in enumerate(views)]
-            return Batch(np.stack([view.pixels for view in views]), np.concatenate(rows).astype(np.float32))
-
-        return ordered_map(make, range(len(steps)), workers)
+        faults, samples = [], [*self.samples, *validation]
+        for index, pixels in enumerate(ordered_map(read, samples, usable_cores())):
+            if isinstance(pixels, str):
+                faults.append(pixels)
+            elif index < len(self.samples) and (room := room - pixels.nbytes) >= 0:
+                self._cache[samples[index].path] = pixels
+        refuse_all(faults)
 
     def steps(self, size: int) -> int:
         return -(-len(self.samples) // size)
+
+    def orders(
+        self, seed: int, epoch: int, size: int, mosaic: bool, rank: int = 0, ranks: int = 1
+    ) -> list[Order]:
+        """One rank's share of an epoch."""
+        shuffled = np.random.default_rng([seed, epoch]).permutation(len(self.samples))
+        # Start again from the front to fill the last batch, so that all ranks take as many steps.
+        steps = np.resize(shuffled, (self.steps(size * ranks), ranks, size))[:, rank].tolist()
+        return [Order(indices, [seed, epoch, n, rank], mosaic) for n, indices in enumerate(steps)]
+
+    def batch(self, order: Order) -> Batch:
+        rng = np.random.default_rng(order.seed)
+        views = [self._view(index, order.mosaic, rng) for index in order.indices]
+        rows = [np.column_stack([np.full(len(v.classes), n), v.classes, v.boxes]) for n, v in enumerate(views)]
+        pixels = torch.from_numpy(np.stack([view.pixels for view in views]))
+        return Batch(pixels, np.concatenate(rows).astype(np.float32))
+
+    def __getitem__(self, order: Order) -> Batch | DarknetError:
+        try:
+            return self.batch(order)
+        except DarknetError as error:  # raised here, it would come back with a traceback in its text
+            return error
 
     def _view(self, index: int, mosaic: bool, rng: np.random.Generator) -> Labelled:
         others = 3 if mosaic and self.augmentation.mosaic and rng.random() < _MOSAIC_SHARE else 0
@@ -98,18 +124,39 @@ class TrainingSet:
         return self.augmentation.view([self._labelled(self.samples[i]) for i in indices], rng)
 
     def _labelled(self, sample: Sample) -> Labelled:
-        pixels = self._pixels(sample.path)
+        pixels = self._cache[sample.path] if sample.path in self._cache else self._read(sample.path)
         return Labelled(pixels, sample.classes, sample.boxes.clip(0, 1) * scale_of(*pixels.shape[1::-1]))
 
-    def _pixels(self, path: str) -> Pixels:
-        if path in self._cache:
-            return self._cache[path]
+    def _read(self, path: str) -> Pixels:
         pixels = with_channels(load_picture(path, alpha=self.channels == 4), self.channels)
         # No view needs more pixels than the largest zoom shows.
         shrink = ZOOM * max(np.divide(self.augmentation.size, pixels.shape[1::-1]))
-        if shrink < 1:
-            pixels = np.atleast_3d(cv2.resize(pixels, None, fx=shrink, fy=shrink))
-        if self._cached_bytes < _CACHE_BYTES:
-            self._cache[path] = pixels
-            self._cached_bytes += pixels.nbytes
-        return pixels
+        return np.atleast_3d(cv2.resize(pixels, None, fx=shrink, fy=shrink)) if shrink < 1 else pixels
+
+
+class Loader:
+    """Makes batches in worker processes, ahead of the model."""
+
+    def __init__(self, pictures: TrainingSet, device: torch.device) -> None:
+        self._orders: list[Order] = []
+        self._loader = DataLoader(
+            pictures,
+            batch_size=None,
+            sampler=self._orders,
+            num_workers=1 if device.type == "cpu" else min(max(usable_cores() - 2, 1), 16),
+            collate_fn=_as_it_is,
+            pin_memory=device.type == "cuda",
+            persistent_workers=True,
+        )
+        iter(self._loader)  # start the workers now, so that they do not inherit the run's lock
+
+    def batches(self, orders: Sequence[Order]) -> Iterator[Batch]:
+        self._orders[:] = orders
+        for batch in self._loader:
+            if isinstance(batch, DarknetError):
+                raise batch
+            yield batch
+
+
+def _as_it_is(batch: object) -> object:
+    return batch

@@ -80,7 +80,7 @@ class Learner:
         rise = min((progress + 1e-3) / _WARM_UP, 1)
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak"] * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
-        pixels = torch.from_numpy(batch.pixels).to(self.device)
+        pixels = batch.pixels.to(self.device, non_blocking=True)
         images = pixels[..., rgb_order(pixels.shape[3])].permute(0, 3, 1, 2) / 255
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             outputs = self.model(images)

@@ -13,7 +13,6 @@ import numpy as np
 import torch
 
 from darknet_py.detection.detector import Detector
-from darknet_py.engines.base import usable_cores
 from darknet_py.errors import DarknetError, TooManyCandidates
 from darknet_py.formats.names import DataFile
 from darknet_py.formats.weights import Header
@@ -21,7 +20,7 @@ from darknet_py.graph.module import DarknetGraph
 from darknet_py.model import class_names, open_cfg
 from darknet_py.scoring import EVAL_CONF, score
 from darknet_py.training import start
-from darknet_py.training.data import TrainingSet, read_split
+from darknet_py.training.data import Loader, TrainingSet, read_split
 from darknet_py.training.learner import Learner, default_batch
 from darknet_py.training.run import Epoch, Record, RunFolder
 from darknet_py.training.team import Team, join_team
@@ -46,6 +45,7 @@ class Job:
     freeze: int | None = None
     device: str = "auto"
     seed: int = 0
+    cache: float = 2  # GiB
 
 
 class Listener(Protocol):
@@ -72,9 +72,10 @@ class Trainer:
         data = DataFile.read(job.data)
         self.names = class_names(self.network, data.names_path() if data.has("names") else None)
         samples, self.validation = read_split(data, self.network.classes)
-        self.set = TrainingSet(samples, self.network, job.seed)
+        self.set = TrainingSet(samples, self.network)
         self._note(f"Checking {len(samples):,} pictures to train on, and {len(self.validation):,} to validate on.")
-        self.set.check(self.validation)
+        self.set.check(self.validation, job.cache * 2**30)
+        self.loader = Loader(self.set, team.device)
         self.progress = self._validation_seconds = self._validated_at = 0.0
 
     def run(self, began: float) -> None:
@@ -104,7 +105,7 @@ class Trainer:
         self.record = record = saved[0] if saved else team.leaders(self._begin(graph))
         if job.epochs or job.minutes:
             record.epochs, record.minutes = job.epochs, job.minutes
-        record.batch, self.set.seed = job.batch or record.batch, record.seed
+        record.batch = job.batch or record.batch
         self.learner = Learner(graph, record.taken, record.frozen, team)
         if saved:
             self.learner.restore(saved[1])
@@ -115,7 +116,8 @@ class Trainer:
         if team.leads:
             folder.save_checkpoint(record, self.learner.state())
             folder.save_model(self.network, self.names)
-            folder.save_batch(next(self.set.batches(0, record.batch, mosaic=True, workers=0)), self.names)
+            first = self.set.orders(record.seed, 0, record.batch, mosaic=True)[0]
+            folder.save_batch(self.set.batch(first), self.names)
 
     def _begin(self, graph: DarknetGraph) -> Record:
         job, network, device = self.job, self.network, self.team.device
@@ -148,12 +150,12 @@ class Trainer:
     def _train_epoch(self) -> Epoch:
         record, team, began = self.record, self.team, time.monotonic()
         number, pictures = len(record.history), record.batch * team.size
-        workers = 1 if team.device.type == "cpu" else min(usable_cores(), 12)
-        batches = self.set.batches(number, record.batch, self.progress < _MOSAIC_UNTIL, workers, team.rank, team.size)
+        mosaic = self.progress < _MOSAIC_UNTIL
+        orders = self.set.orders(record.seed, number, record.batch, mosaic, team.rank, team.size)
         losses = []
-        for step, batch in enumerate(batches, 1):
+        for step, batch in enumerate(self.loader.batches(orders), 1):
             loss = self.learner.step(batch, min(self.progress, 1))
-            loss, self.progress = team.mean(loss, self._progress(number + step / self.set.steps(pictures)))
+            loss, self.progress = team.mean(loss, self._progress(number + step / len(orders)))
             if not math.isfinite(loss):
                 raise self._diverged(number + 1)
             losses.append(loss)

@@ -104,7 +104,7 @@ class RunFolder:
 
     def save_batch(self, batch: Batch, names: Sequence[str]) -> None:
         drawn = []
-        for index, pixels in enumerate(batch.pixels[:8]):
+        for index, pixels in enumerate(batch.pixels[:8].numpy()):
             own = batch.objects[batch.objects[:, 0] == index]
             drawn.append(draw_boxes(pixels, own[:, 2:], own[:, 1].astype(int), None, names))
         across = 4 if len(drawn) % 4 == 0 else len(drawn)

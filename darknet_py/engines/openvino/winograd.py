@@ -33,8 +33,7 @@ _KERNEL_BUDGET = 2**30  # bytes of transformed kernels
 
 
 def is_eligible(node: Node) -> bool:
-    kernels = [blob.shape for blob in node.blobs if blob.name == "kernel"]
-    return bool(kernels) and kernels[0][2:] == (3, 3) and node.layer.window == Window(padding=1)
+    return node.is_convolution(3, Window(padding=1))
 
 
 def plan_tiles(network: Network) -> dict[int, int]:
