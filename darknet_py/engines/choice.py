@@ -12,7 +12,7 @@ from importlib.util import find_spec
 
 from darknet_py.engines.base import Engine
 from darknet_py.engines.folding import fold_batch_norm
-from darknet_py.errors import UsageError, suggest
+from darknet_py.errors import UsageError, suggest, warn
 from darknet_py.formats.weights import Floats
 from darknet_py.network import Network
 from darknet_py.weights import Weights
@@ -70,6 +70,18 @@ def pick_engine(engine: str, device: str, precision: str) -> tuple[str, str]:
     return ("openvino" if has_openvino and device == "cpu" and engine != "torch" else "torch"), device
 
 
+def useful_precisions(engine: str, device: str) -> list[str]:
+    """The floating-point precisions that the hardware has arithmetic for."""
+    engine, device = pick_engine(engine, device, "fp32")
+    if engine == "openvino":
+        from darknet_py.engines.openvino.engine import native_halves
+
+        return ["fp32", *native_halves()]
+    from darknet_py.engines import torch
+
+    return ["fp32", *torch.native_halves(device)]
+
+
 def open_engine(
     network: Network,
     weights: Weights,
@@ -82,6 +94,9 @@ def open_engine(
 ) -> Engine:
     """Make an engine. It takes the tensors over from `weights`."""
     engine, device = pick_engine(engine, device, precision)
+    if precision in ("fp16", "bf16") and precision not in useful_precisions(engine, device):
+        warn(f"This {device} has no {precision} arithmetic and would gain nothing, so fp32 is used.")
+        precision = "fp32"
     network, weights = fold_batch_norm(network, weights)
     if engine == "openvino":
         from darknet_py.engines.openvino.engine import OpenVinoEngine

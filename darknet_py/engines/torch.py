@@ -22,9 +22,17 @@ from darknet_py.layers.ops import Window
 from darknet_py.network import Network
 from darknet_py.weights import Weights
 
-_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _RECORDINGS = 4  # batch sizes whose CUDA graphs, and so whose activations, are kept
 _TORCH_SETTINGS = threading.RLock()  # they belong to the process, not to an engine
+
+
+def native_halves(device: str) -> list[str]:
+    """The 16-bit precisions that a device has arithmetic for, the one with more range first."""
+    if device == "cpu":
+        return ["bf16"] * torch.cpu._is_avx512_bf16_supported()
+    has_bf16 = device.startswith("cuda") and torch.cuda.get_device_capability(device) >= (8, 0)
+    return ["bf16"] * has_bf16 + ["fp16"]
 
 
 class TorchEngine(Engine):
@@ -32,7 +40,7 @@ class TorchEngine(Engine):
         self, network: Network, weights: Weights, device: str, precision: str, threads: int | None
     ) -> None:
         self.network, self.threads = network, threads
-        self.device, self.dtype = torch.device(device), _TYPES[precision]
+        self.device, self.dtype = torch.device(device), TYPES[precision]
         self.description = f"torch, {device}, {precision}"
         with torch.random.fork_rng(devices=[]):  # leave the caller's random numbers as they were
             self.graph = DarknetGraph(network)

@@ -134,9 +134,9 @@ class Head(Layer):
     def confidences(self, ops: Math, raw: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Tensor) -> Tensor:
         """The final score of each class, from decoded rows."""
-        return rows[:, 4:5] * rows[:, 5:]
+        return rows[..., 4:5] * rows[..., 5:]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -265,7 +265,7 @@ class Region(Head):
             values, above = values * values[..., above], above[above]
         return values[..., :-1]
 
-    def scores(self, rows: Floats) -> Floats:
+    def scores(self, rows: Tensor) -> Tensor:
         if not self.parents:
             return super().scores(rows)
         # Only the deepest likely class is named, and objectness does not scale it.

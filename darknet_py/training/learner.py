@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from darknet_py.engines.fitting import rgb_order
+from darknet_py.engines.torch import TYPES, native_halves
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.network import Network
 from darknet_py.training.data import Batch
@@ -25,13 +26,6 @@ _AVERAGE_SPAN = (0.1, 2000)  # the average looks back this share of the steps so
 _LARGEST_GRADIENT = 10.0
 _CPU_MEMORY = 4 * 2**30
 _BYTES_PER_ACTIVATION = 16  # a convolution, its batch norm and its activation each keep a copy
-
-
-def half_type(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type that the hardware has arithmetic for, if any."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
 
 
 def default_batch(network: Network, device: torch.device, pictures: int) -> int:
@@ -66,8 +60,8 @@ class Learner:
             betas=(0.9, 0.99),
             fused=True,
         )
-        self.half = half_type(self.device)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.half == torch.float16)
+        self.precision = [*native_halves(str(self.device)), "fp32"][0]
+        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
         self.average = copy.deepcopy(graph).eval().requires_grad_(False)
         self.model = team.wrap(graph)
         self._pairs = [
@@ -82,7 +76,7 @@ class Learner:
             group["lr"] = group["peak"] * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
         pixels = batch.pixels.to(self.device, non_blocking=True)
         images = pixels[..., rgb_order(pixels.shape[3])].permute(0, 3, 1, 2) / 255
-        with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
+        with torch.autocast(self.device.type, TYPES[self.precision], enabled=self.precision != "fp32"):
             outputs = self.model(images)
         loss = yolo_loss(self.graph.network, outputs, batch.objects)
         self.optimizer.zero_grad()

@@ -111,7 +111,7 @@ class Trainer:
             self.learner.restore(saved[1])
             self._note(f"Resuming after epoch {len(record.history)}.")
         length = f"{record.minutes:g} minutes" if record.minutes else f"{record.epochs} epochs"
-        precision = str(self.learner.half or torch.float32).removeprefix("torch.")
+        precision = self.learner.precision
         self._note(f"Training for {length} on {team.size} x {team.device}, in {precision}, batch {record.batch}.")
         if team.leads:
             folder.save_checkpoint(record, self.learner.state())

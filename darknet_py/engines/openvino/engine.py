@@ -14,7 +14,6 @@ from darknet_py.engines.base import CALLS_BEFORE_TUNING, Engine, usable_cores
 from darknet_py.engines.openvino.library import ov
 from darknet_py.engines.openvino.model import build_model, channels_last, quantize
 from darknet_py.engines.openvino.winograd import plan_tiles
-from darknet_py.errors import warn
 from darknet_py.formats.weights import Floats
 from darknet_py.network import Network
 from darknet_py.weights import Weights
@@ -97,9 +96,6 @@ class OpenVinoEngine(Engine):
         threads: int | None,
         calibration: Sequence[Floats],
     ) -> OpenVinoEngine:
-        if precision in ("fp16", "bf16") and not has_hardware_for(precision):
-            warn(f"This processor has no {precision} arithmetic and gains nothing, so fp32 is used.")
-            precision = "fp32"
         tiles = plan_tiles(network) if precision == "fp32" else {}  # it needs all of float32's digits
         return cls(Models(network, weights, tiles, calibration), precision, threads or usable_cores())
 
@@ -140,5 +136,6 @@ class OpenVinoEngine(Engine):
         return [self.network.as_result(output.transpose(0, 3, 1, 2)) for output in outputs]
 
 
-def has_hardware_for(precision: str) -> bool:
-    return precision.upper() in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+def native_halves() -> list[str]:
+    capabilities = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [name for name in ("bf16", "fp16") if name.upper() in capabilities]

@@ -1,0 +1,75 @@
+"""Where the time goes, for a user's own model on their own machine."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from statistics import median
+
+from darknet_py.detection.detector import Detector
+from darknet_py.detection.head import select
+from darknet_py.detection.settings import Settings
+from darknet_py.engines.base import CALLS_BEFORE_TUNING
+from darknet_py.engines.fitting import Fit
+from darknet_py.formats.files import AnyPath
+from darknet_py.formats.pictures import load_picture, with_channels
+
+_SECONDS = 0.5  # for each figure
+_STREAM = 48
+
+
+@dataclass(frozen=True)
+class Timings:
+    """Milliseconds, but for the last."""
+
+    engine: str
+    load: float
+    first_picture: float
+    decode_file: float
+    resize: float | None  # a GPU does it along with the network
+    network: float
+    nms: float | None
+    frame: float
+    stream_per_second: float | None
+
+
+def _once(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - began)
+
+
+def _typical(work: Callable[[], object]) -> float:
+    for _ in range(CALLS_BEFORE_TUNING + 1):
+        work()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < 1000 * _SECONDS:
+        times.append(_once(work))
+    return median(times)
+
+
+def measure(open_detector: Callable[[], Detector], picture: AnyPath) -> Timings:
+    began = time.perf_counter()
+    detector = open_detector()
+    load = 1000 * (time.perf_counter() - began)
+    network, engine = detector.network, detector.engine
+    pixels = with_channels(load_picture(picture), network.channels)
+    answer = detector.detect if network.heads else detector.classify
+    first, frame = _once(lambda: answer(pixels)), _typical(lambda: answer(pixels))
+    decode, resize = _typical(lambda: load_picture(picture)), _typical(lambda: detector.to_input(pixels))
+    common = engine.description, load, first, decode
+    batch = detector.to_input(pixels)[None]
+    if not network.heads:
+        return Timings(*common, resize, _typical(lambda: engine.forward(batch)), None, frame, None)
+
+    fit = Fit.of((pixels.shape[1], pixels.shape[0]), (network.width, network.height), network.net.letter_box)
+    (rows,) = engine.rows([pixels], [fit], Settings.conf)
+    nms = _typical(lambda: select(network.heads[-1], rows, fit, Settings(), None))
+    if engine.batch > 1:
+        stages = None, _typical(lambda: engine.rows([pixels], [fit], Settings.conf))
+    else:
+        stages = resize, _typical(lambda: engine.forward(batch))  # type: ignore[assignment]
+    count = max(_STREAM, 4 * engine.workers * engine.batch)
+    _, stream = (_once(lambda: list(detector.stream([picture] * count))) for _ in range(2))
+    return Timings(*common, *stages, nms, frame, 1000 * count / stream)

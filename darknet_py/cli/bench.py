@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, astuple, replace
+from pathlib import Path
+
+import click
+from click.core import ParameterSource
+
+from darknet_py import zoo
+from darknet_py.bench import measure
+from darknet_py.cli.options import PATH, Model, json_option, running_model
+from darknet_py.cli.terminal import note, say, table
+from darknet_py.engines.choice import useful_precisions
+
+
+@click.command("bench")
+@click.argument("picture", type=PATH, required=False)
+@running_model
+@json_option
+def command(picture: Path | None, model: Model, as_json: bool) -> None:
+    """Time a model on this machine, by stage and precision.
+
+    Without --precision, each one that the hardware has is timed; int8 also needs --calibration.
+
+    \b
+    Example:
+      darknet-py bench --cfg yolov3.cfg --weights yolov3.weights street.jpg
+    """
+    precisions = [model.precision]
+    if click.get_current_context().get_parameter_source("precision") is ParameterSource.DEFAULT:
+        precisions = useful_precisions(model.engine, model.device) + ["int8"] * bool(model.calibration)
+        if missing := [name for name in ("fp16", "bf16") if name not in precisions]:
+            note(f"This hardware gains nothing from {' or '.join(missing)}.")
+    results = []
+    for precision in precisions:
+        note(f"Timing {precision}...")
+        calibration = model.calibration if precision == "int8" else None
+        variant = replace(model, precision=precision, calibration=calibration)
+        results.append(measure(variant.detector, picture or zoo.BUNDLE / "codes.jpg"))
+    if as_json:
+        say(json.dumps(list(map(asdict, results))))
+        return
+    heading = ["", "load", "first picture", "decode file", "resize", "network", "NMS", "frame", "files/s"]
+    rows = [[one.engine, *("-" if n is None else f"{n:.1f}" for n in astuple(one)[1:])] for one in results]
+    say(table([heading, *rows], "<" + ">" * 8))
+    say("\nTimes are in ms. A frame is pixels in memory to results; files/s is a folder's rate.")

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from darknet_py.cli.options import PATH, Model, check_output, force_option, model_files
+from darknet_py.cli.terminal import note
+
+
+@click.command("export")
+@click.argument("out", type=PATH)
+@model_files
+@click.option(
+    "--layout",
+    type=click.Choice(["ultralytics", "boxes-confs", "raw"]),
+    help="The outputs of an ONNX file.  [default: ultralytics]",
+)
+@force_option
+def command(out: Path, model: Model, layout: str | None, force: bool) -> None:
+    """Write a model as OUT.onnx, OUT.pt or OUT.weights.
+
+    \b
+    Example:
+      darknet-py export --cfg yolov3.cfg --weights yolov3.weights yolov3.onnx
+    """
+    check_output(out, model.inputs, force)
+    network, weights = model.load()
+    from darknet_py.export import export
+
+    export(network, weights, out, layout)
+    note(f"Wrote {out}, and checked it against its source.")

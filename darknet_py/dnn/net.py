@@ -1,0 +1,168 @@
+"""cv2.dnn.Net, on our engines."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from copy import deepcopy
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from darknet_py.detection.nms import suppress
+from darknet_py.dnn.indices import as_indices
+from darknet_py.dnn.stages import Stage, inner_output, stages
+from darknet_py.engines.base import Engine, decode_where, split_anchors
+from darknet_py.engines.choice import open_engine, pick_device
+from darknet_py.errors import UsageError, import_cv2, suggest
+from darknet_py.formats.weights import Floats
+from darknet_py.layers import Head
+from darknet_py.layers.ops import Pair
+from darknet_py.network import parse_cfg
+from darknet_py.results.boxes import scale_of, to_corners
+from darknet_py.weights import read_weights
+
+cv2 = import_cv2()
+
+_TARGET_CPU, _TARGET_CUDA_FP16 = 0, 7
+_SIZES_KEPT = 4
+
+
+def darknet_files(model: Any = "", config: Any = "", framework: Any = "", *_: Any, **more: Any) -> tuple[Any, Any] | None:
+    """The cfg and the weights among readNet's arguments, or None if those are another format's."""
+    if "bufferModel" in more:
+        model, config = more["bufferModel"], more.get("bufferConfig")
+    elif isinstance(model, str) and model.lower() == "darknet":
+        model, config, framework = config, framework, model
+    suffixes = [Path(x).suffix.lower() if isinstance(x, str | os.PathLike) else "" for x in (model, config)]
+    if suffixes[0] == ".cfg" or suffixes[1] == ".weights":
+        return model, config
+    if suffixes[0] == ".weights" or suffixes[1] == ".cfg" or str(framework).lower() == "darknet":
+        return config, model
+    return None
+
+
+class Net:
+    """The methods of cv2.dnn.Net that scripts use with Darknet models."""
+
+    def __init__(self, cfg: Any, weights: Any = None) -> None:
+        with ExitStack() as stack:
+            self._network = parse_cfg(_as_path(cfg, "buffer.cfg", stack))
+            given = weights is not None and not (isinstance(weights, str) and not weights)
+            self._weights = read_weights(self._network, _as_path(weights, "buffer.weights", stack)) if given else None
+        self._stages = stages(self._network)
+        last_stages = {stage.layer: stage for stage in self._stages}
+        self._outputs = [last_stages[node.layer.index] for node in self._network.outputs]
+        self._target: int | None = None
+        self._blob: Floats | None = None
+        self._heads: list[Floats] | None = None
+        self._ticks = 0
+        self._engine: Callable[[int, int, int | None], Engine] = lru_cache(_SIZES_KEPT)(self._open_engine)
+
+    def empty(self) -> bool:
+        return False
+
+    def getLayerNames(self) -> tuple[str, ...]:
+        return tuple(stage.name for stage in self._stages)
+
+    def getLayerId(self, name: str) -> int:
+        return self.getLayerNames().index(name) + 1 if name in self.getLayerNames() else -1
+
+    def getLayer(self, layer: int | str) -> Stage:
+        """A layer's `name` and `type`, by its name or by its position, counted from 1."""
+        number = self.getLayerId(layer) if isinstance(layer, str) else layer
+        if not 1 <= number <= len(self._stages):
+            raise UsageError(f"The network has no layer {layer!r}.{suggest(str(layer), self.getLayerNames())}")
+        return self._stages[number - 1]
+
+    def getUnconnectedOutLayers(self) -> Any:
+        return as_indices([self._stages.index(stage) + 1 for stage in self._outputs])
+
+    def getUnconnectedOutLayersNames(self) -> tuple[str, ...]:
+        return tuple(stage.name for stage in self._outputs)
+
+    def setPreferableBackend(self, backendId: int) -> None:
+        """Accepted and unused: the target decides."""
+
+    def enableWinograd(self, useWinograd: bool) -> None:
+        """Accepted and unused: the engine decides."""
+
+    def setPreferableTarget(self, targetId: int) -> None:
+        self._target = targetId
+
+    def getPerfProfile(self) -> tuple[int, np.ndarray]:
+        """The ticks of the last forward pass. Layers are fused, so each one's share is given as 0."""
+        return self._ticks, np.zeros(len(self._stages))
+
+    def setInput(self, blob: np.ndarray, name: str = "", scalefactor: float = 1.0, mean: Any = 0) -> None:
+        channels = self._network.channels
+        if np.ndim(blob) != 4 or blob.shape[1] != channels:
+            raise UsageError(f"Expected a blob of shape (B, {channels}, H, W), but got {np.shape(blob)}.")
+        # One copy both frees the caller's array and puts the channels last, as engines want them.
+        pixels = np.stack([cv2.merge(list(image.astype(np.float32, copy=False))) for image in blob])
+        pixels = pixels.reshape(*pixels.shape[:3], channels)
+        if scalefactor != 1 or np.any(mean):
+            means = np.append(mean, np.zeros(channels))[:channels]
+            pixels = ((pixels - means) * scalefactor).astype(np.float32)
+        self._blob, self._heads = pixels.transpose(0, 3, 1, 2), None
+
+    def forward(self, outputName: str | Sequence[str] | None = None, **keywords: Any) -> Any:
+        """Return one layer's output, by default the last head's, or a tuple for several names."""
+        names = keywords.get("outBlobNames", outputName)
+        began = cv2.getTickCount()
+        if names is None or isinstance(names, str):
+            result: Any = self._output(self.getLayer(names) if names else self._outputs[-1])
+        else:
+            result = tuple(self._output(self.getLayer(name)) for name in names)
+        self._ticks = cv2.getTickCount() - began
+        return result
+
+    def _open_engine(self, width: int, height: int, target: int | None) -> Engine:
+        assert self._weights is not None
+        device = pick_device("cpu" if target == _TARGET_CPU else "auto")
+        precision = "fp16" if target == _TARGET_CUDA_FP16 and device != "cpu" else "fp32"
+        network = self._network.resized(width, height)
+        return open_engine(network, deepcopy(self._weights), device=device, precision=precision)
+
+    def _output(self, stage: Stage) -> Floats:
+        if self._weights is None or self._blob is None:
+            raise UsageError("forward needs a network that was loaded with weights, and setInput first.")
+        size = self._blob.shape[3], self._blob.shape[2]
+        if stage not in self._outputs:
+            return inner_output(self._network.resized(*size), self._weights, stage, self._blob)
+        if self._heads is None:
+            self._heads = self._engine(*size, self._target).forward(self._blob)
+        raw, layer = self._heads[self._outputs.index(stage)], self._network.layers[stage.layer]
+        if not isinstance(layer, Head):
+            return raw if raw.ndim == 4 else raw[:, :, None, None]
+        rows = [_opencv_rows(layer, one, size) for one in raw]
+        return rows[0] if len(rows) == 1 else np.stack(rows)
+
+
+def _as_path(given: Any, name: str, stack: ExitStack) -> Path:
+    if isinstance(given, str | os.PathLike):
+        return Path(given)
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory()), name)
+    path.write_bytes(given)
+    return path
+
+
+def _opencv_rows(head: Head, raw: Floats, size: Pair) -> Floats:
+    """Boxes as fractions, objectness, and final scores, of which the low ones are zeroed."""
+    options, entries = head.section.options, split_anchors(head, raw)
+    floor = options["thresh"].number() if "thresh" in options else 0.001 if head.kind == "region" else 0.2
+    rows = decode_where(head, entries, np.ones(entries.shape[:3], bool), size)
+    rows[:, :4] /= scale_of(*size)
+    scores = head.scores(rows)
+    scores *= scores > floor
+    if "nms_threshold" in options and (limit := options["nms_threshold"].number()) > 0:
+        row, kind = np.nonzero(scores)
+        lost = np.ones(len(row), bool)
+        lost[suppress(to_corners(rows[row, :4]), scores[row, kind], kind, limit)] = False
+        scores[row[lost], kind[lost]] = 0
+    rows[:, 5:] = scores
+    return rows

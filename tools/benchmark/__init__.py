@@ -1,0 +1,1 @@
+"""darknet-py beside its peers, in one run. Start it with tools/bench."""

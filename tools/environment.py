@@ -1,0 +1,41 @@
+"""The virtual environments behind tools/run, tools/test and tools/bench. Needs only Python."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+TORCH = "torch==2.13.0"  # the version that the project is tested with
+
+
+def environment(name: str, *requirements: str) -> Path:
+    """Return the folder of programs of an environment, which is made or updated if need be."""
+    home = ROOT / name
+    programs, stamp = home / ("Scripts" if os.name == "nt" else "bin"), home / "installed"
+    wanted = f"{ROOT} {requirements} {(ROOT / 'setup.cfg').read_text()}"
+    digest = hashlib.sha256(wanted.encode()).hexdigest()
+    if not stamp.exists() or stamp.read_text() != digest:
+        if sys.version_info < (3, 10):  # noqa: UP036
+            sys.exit("darknet-py needs Python 3.10 or later.")
+        print(f"Setting up {home}. This takes a few minutes, once.", file=sys.stderr)
+        venv.create(home, with_pip=True, symlinks=os.name != "nt")
+        install = [programs / "python", "-m", "pip", "install", "--quiet", *requirements]
+        if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
+            sys.exit("The installation failed. See pip's message above, and run this again.")
+        stamp.write_text(digest)
+    return programs
+
+
+def development() -> Path:
+    return environment(".venv", TORCH, "--editable", ".[dev]")
+
+
+def launch(*command: object) -> None:
+    """Hand over to a command, so that it gets the signals and gives the exit status."""
+    words = list(map(str, command))
+    if os.name == "nt":
+        sys.exit(subprocess.call(words))
+    os.execv(words[0], words)
