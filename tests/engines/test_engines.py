@@ -1,0 +1,123 @@
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from darknet_py import DarknetError, Detector, parse_cfg, zoo
+from darknet_py.engines.choice import useful_precisions
+from darknet_py.results.boxes import iou
+from tests.support import CLEAN, SCENE, TINY, TINY_FILES, model_files, open_detector, python, random_weights, shared
+
+
+# Runs commands in one process, and prints what it must not have done.
+WATCHED = """
+import sys
+events = []
+sys.addaudithook(lambda name, args: name in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen", "os.fork") and events.append(name))
+{before}
+from darknet_py.cli.main import cli
+try:
+    cli(sys.argv[1:])
+except SystemExit as end:
+    assert not end.code
+{after}
+"""
+
+
+def watch(tmp_path, *args, before="", after=""):
+    """Run a command with an empty home folder and no CI variable, under which libraries go quiet."""
+    (home := tmp_path / "home").mkdir()
+    env = {k: v for k, v in os.environ.items() if k not in ("CI", "PYTEST_CURRENT_TEST") and not k.startswith(("XDG_", "ORT_"))}
+    output = python(WATCHED.format(before=before, after=after), *args, env=env | {"HOME": str(home), "USERPROFILE": str(home)})
+    return output, [path for path in home.rglob("*") if path.is_file() and "matplotlib" not in path.parts]
+
+
+def test_detecting_is_light_and_tells_nobody(tmp_path):
+    after = "print(events, [m for m in ('torch', 'onnx', 'cv2', 'openvino_telemetry') if m in sys.modules])"
+    output, written = watch(tmp_path, "detect", *TINY, SCENE, "--device=cpu", after=after)
+    assert output.endswith("[] []\n") and not written
+
+
+@pytest.mark.parametrize(
+    "args", [["detect", SCENE, "--precision=int8", "--calibration", SCENE], ["export", "x.onnx"]], ids=["int8", "onnx"]
+)
+def test_extras_tell_nobody(tmp_path, args):
+    after = "print([e for e in events if 'socket' in e], 'openvino_telemetry' in sys.modules)"
+    output, written = watch(tmp_path, *args, *TINY, after=after)
+    assert output.endswith("[] False\n") and not written
+
+
+def test_without_openvino_the_torch_engine_runs(tmp_path):
+    output, _ = watch(tmp_path, "detect", *TINY, SCENE, before="sys.modules['openvino'] = None")
+    assert f"{len(CLEAN)} objects" in output
+
+
+def test_the_users_own_openvino_keeps_its_converter():
+    code = "import darknet_py.engines.openvino.library; from openvino import convert_model as c; print(c.__name__)"
+    # Without this library, the converter has nothing to report with.
+    assert python(f"import sys; sys.modules['openvino_telemetry'] = None; {code}") == "convert_model\n"
+
+
+def test_only_repeated_use_pays_for_the_rewrite():
+    network = parse_cfg(zoo.MODELS["yolov4-tiny"].cfg, width=224, height=224)
+    batch = np.random.default_rng(0).random((1, *network.shape))
+
+    def detector():
+        return Detector(network, random_weights(network), engine="openvino")
+
+    def is_tuned(one):
+        return "tuned" in vars(one.engine.models)
+
+    called, streamed = detector(), detector()
+    first = called.forward(batch)
+    assert called.engine.models.tiles and not is_tuned(called)
+    *_, later = (called.forward(batch) for _ in range(3))
+    assert is_tuned(called)
+    np.testing.assert_allclose(later[0], first[0], atol=1e-5)
+    for count, tuned in ((5, False), (50, True)):
+        assert len(list(streamed.stream([SCENE] * count, conf=0.9))) == count
+        assert is_tuned(streamed) == tuned
+
+
+@pytest.mark.parametrize("engine", ["torch", "cuda"])
+def test_the_callers_torch_settings_stay(engine):
+    def settings():
+        return torch.backends.cudnn.allow_tf32, torch.get_num_threads(), torch.get_rng_state().tolist()
+
+    before = settings()
+    with torch.autocast("cpu"):
+        found = open_detector(engine, *TINY_FILES, threads=1).detect(SCENE)
+    assert settings() == before
+    assert found.confidence[0] == pytest.approx(CLEAN[0]["score"], abs=1e-5)
+
+
+@pytest.mark.parametrize("engine", ["torch", "openvino", "cuda"])
+@pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
+def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(engine, precision, recwarn):
+    files, dog = model_files("yolov4-tiny"), shared("data", "photos", "dog.jpg")
+    options = {"precision": precision, "calibration": dog.with_name("*.jpg") if precision == "int8" else None}
+    if precision == "int8" and engine != "openvino":
+        with pytest.raises(DarknetError, match="int8 needs"):
+            open_detector(engine, *files, **options)
+        return
+    detector = open_detector(engine, *files, **options)
+    exact, *_, rough = open_detector(engine, *files).detect(dog, 0.55), *(detector.detect(dog) for _ in range(4))
+    native = precision == "int8" or precision in useful_precisions("auto" if engine == "cuda" else engine, engine if engine == "cuda" else "cpu")
+    assert native != any("gain nothing" in str(w.message) for w in recwarn)
+    assert native == (abs(exact.confidence[0] - rough.confidence[0]) > 1e-5)
+    assert rough.labels[:3] == exact.labels and (iou(exact.xyxy, rough.xyxy[:3]) > 0.8).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"device": "cuda:99"}, "no device cuda:99"),
+        ({"device": "cdua"}, "Did you mean cuda"),
+        ({"engine": "openvin"}, "Did you mean openvino"),
+        ({"precision": "int8"}, "calibration"),
+    ],
+)
+def test_a_bad_choice_is_explained(options, message):
+    with pytest.raises(DarknetError, match=message):
+        Detector(*TINY_FILES, **options)
