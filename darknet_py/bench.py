@@ -57,13 +57,18 @@ def measure(open_detector: Callable[[], Detector], picture: AnyPath) -> Timings:
     pixels = with_channels(load_picture(picture), network.channels)
     answer = detector.detect if network.heads else detector.classify
     first, frame = _once(lambda: answer(pixels)), _typical(lambda: answer(pixels))
-    decode, resize = _typical(lambda: load_picture(picture)), _typical(lambda: detector.to_input(pixels))
+    decode, resize = (
+        _typical(lambda: load_picture(picture)),
+        _typical(lambda: detector.to_input(pixels)),
+    )
     common = engine.description, load, first, decode
     batch = detector.to_input(pixels)[None]
     if not network.heads:
         return Timings(*common, resize, _typical(lambda: engine.forward(batch)), None, frame, None)
 
-    fit = Fit.of((pixels.shape[1], pixels.shape[0]), (network.width, network.height), network.net.letter_box)
+    fit = Fit.of(
+        (pixels.shape[1], pixels.shape[0]), (network.width, network.height), network.net.letter_box
+    )
     (rows,) = engine.rows([pixels], [fit], Settings.conf)
     nms = _typical(lambda: select(network.heads[-1], rows, fit, Settings(), None))
     if engine.batch > 1:

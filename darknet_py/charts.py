@@ -40,8 +40,16 @@ def plot_precision_recall(scores: Scores, path: AnyPath, mark: str) -> None:
             axes.plot(RECALLS, one.precision, color="0.85", linewidth=0.6)
         for one in present[:_CLASSES_NAMED]:
             name = one.label[:24].replace("$", r"\$")
-            axes.plot(RECALLS, one.precision, linewidth=1.2, label=f"{one.class_id} {name}: {one.ap50:.3f}")
-        mean = [sum(column) / len(column) for column in zip(*(one.precision for one in present), strict=True)]
+            axes.plot(
+                RECALLS,
+                one.precision,
+                linewidth=1.2,
+                label=f"{one.class_id} {name}: {one.ap50:.3f}",
+            )
+        mean = [
+            sum(column) / len(column)
+            for column in zip(*(one.precision for one in present), strict=True)
+        ]
         axes.plot(RECALLS, mean, color="black", linewidth=2.5, label=f"all: {scores.ap50:.3f}")
         axes.set(xlabel="recall", ylabel="precision at IoU 0.5", xlim=(0, 1), ylim=(0, 1.02))
         axes.legend(title="AP50", loc="upper left", bbox_to_anchor=(1, 1))

@@ -33,25 +33,38 @@ class _Worker:
     def __init__(self, job: Any) -> None:
         import ray
 
-        network, weights, runtime, self.settings, self.batch, self.share = pickle.loads(ray.get(job[0]))
+        network, weights, runtime, self.settings, self.batch, self.share = pickle.loads(
+            ray.get(job[0])
+        )
         self.detector = Detector(network, weights, **runtime)
         self.detector.engine = self.detector.engine.for_run(self.share)
 
     def __call__(self, block: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         feed = Feed(list(map(os.fsdecode, block["path"])))
-        results = self.detector.run(feed, self.settings, lambda _, found: replace(found, picture=None, names=()), self.batch)
-        return {"index": block["index"], "result": np.array(list(map(pickle.dumps, results)), object)}
+        results = self.detector.run(
+            feed, self.settings, lambda _, found: replace(found, picture=None, names=()), self.batch
+        )
+        return {
+            "index": block["index"],
+            "result": np.array(list(map(pickle.dumps, results)), object),
+        }
 
 
 class Cluster:
     """Stands in for a Detector's `run`. Every machine must see the pictures at the same paths."""
 
-    def __init__(self, address: str, network: Network, weights: Weights, runtime: Mapping[str, Any]) -> None:
+    def __init__(
+        self, address: str, network: Network, weights: Weights, runtime: Mapping[str, Any]
+    ) -> None:
         self.address, self.runtime = address, runtime
         self.network, self.weights, self.names = network, weights, weights.names
 
     def run(
-        self, feed: Feed, settings: Settings, finish: Callable[[Frame, Detections], T], batch: int | None = None
+        self,
+        feed: Feed,
+        settings: Settings,
+        finish: Callable[[Frame, Detections], T],
+        batch: int | None = None,
     ) -> Generator[T | DarknetError, None, None]:
         frames = [entry for entry in feed.known if isinstance(entry, Frame)]
         if len(frames) < len(feed.known):
@@ -62,14 +75,19 @@ class Cluster:
             if isinstance(found, DarknetError):
                 return found
             try:
-                return finish(frame, replace(found, source=frame.source, picture=frame.picture, names=self.names))
+                return finish(
+                    frame,
+                    replace(found, source=frame.source, picture=frame.picture, names=self.names),
+                )
             except DarknetError as error:
                 return error
 
         yield from (entry for entry in feed.entries if isinstance(entry, DarknetError))
         if frames:
-            with self._connected() as ray:
-                yield from ordered_map(complete, self._spread(ray, frames, settings, batch), usable_cores())
+            with redirect_stdout(sys.stderr), self._connected() as ray:
+                yield from ordered_map(
+                    complete, self._spread(ray, frames, settings, batch), usable_cores()
+                )
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -79,8 +97,7 @@ class Cluster:
         shown = public_url(self.address) if "://" in self.address else self.address
         own = {"include_dashboard": False} if self.address == "local" else {}
         try:
-            with redirect_stdout(sys.stderr):
-                ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **own)
+            ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **own)
         except (OSError, ValueError, RuntimeError) as error:
             raise DarknetError(
                 f"{shown}: no Ray cluster answers there ({type(error).__name__}). Give the "
@@ -100,19 +117,32 @@ class Cluster:
         finally:
             ray.shutdown()
 
-    def _spread(self, ray: Any, frames: Sequence[Frame], settings: Settings, batch: int | None) -> Iterator[tuple[int, bytes]]:
+    def _spread(
+        self, ray: Any, frames: Sequence[Frame], settings: Settings, batch: int | None
+    ) -> Iterator[tuple[int, bytes]]:
         resources, threads = ray.cluster_resources(), self.runtime["threads"] or 1
         wants_cpu = self.runtime["device"] == "cpu" or self.runtime["engine"] == "openvino"
-        gpus = 0 if wants_cpu or self.runtime["precision"] == "int8" else int(resources.get("GPU", 0))
+        gpus = (
+            0 if wants_cpu or self.runtime["precision"] == "int8" else int(resources.get("GPU", 0))
+        )
         blocks = min(-(-len(frames) // _BLOCK_PICTURES), _MOST_BLOCKS)
         workers = min(gpus or int(resources.get("CPU", 0)) // threads, blocks)
         if not workers:
-            raise DarknetError(f"The cluster has fewer than {threads} CPUs. Add machines, or lower --threads.")
+            raise DarknetError(
+                f"The cluster has fewer than {threads} CPUs. Add machines, or lower --threads."
+            )
         runtime = {**self.runtime} if gpus else {**self.runtime, "threads": threads}
         if runtime["device"] == "auto" and not gpus:
             runtime["device"] = "cpu"
-        job = ray.put(pickle.dumps((self.network, self.weights, runtime, settings, batch, len(frames) / workers)))
-        items = [{"index": n, "path": os.fsencode(os.path.abspath(frame.source))} for n, frame in enumerate(frames)]
+        job = ray.put(
+            pickle.dumps(
+                (self.network, self.weights, runtime, settings, batch, len(frames) / workers)
+            )
+        )
+        items = [
+            {"index": n, "path": os.fsencode(os.path.abspath(frame.source))}
+            for n, frame in enumerate(frames)
+        ]
         results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             _Worker,
             fn_constructor_args=([job],),  # in a list, so that Ray passes the reference on as it is

@@ -52,7 +52,7 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         raise DarknetError(
             f"This needs the '{extra}' extra ({error}).\n"
-            f"In the darknet-py folder, run: pip install \".[{extra}]\""
+            f'In the darknet-py folder, run: pip install ".[{extra}]"'
         ) from error
 
 

@@ -40,9 +40,15 @@ def export(network: Network, weights: Weights, path: Path, layout: str | None = 
         else:
             write_weights(network, weights, scratch)
             again = read_weights(network, scratch).tensors
-            faithful = all(np.array_equal(again[i][name], t) for i, own in weights.tensors.items() for name, t in own.items())
+            faithful = all(
+                np.array_equal(again[i][name], t)
+                for i, own in weights.tensors.items()
+                for name, t in own.items()
+            )
         if not faithful:
-            raise DarknetError(f"{path}: was not written, because it gave other results than its source.")
+            raise DarknetError(
+                f"{path}: was not written, because it gave other results than its source."
+            )
 
 
 def _choose_layout(network: Network, layout: str | None) -> str:
@@ -57,24 +63,29 @@ def _choose_layout(network: Network, layout: str | None) -> str:
 class _Exported(nn.Module):
     def __init__(self, network: Network, weights: Weights, layout: str) -> None:
         super().__init__()
-        self.graph, self.layout = DarknetGraph(network), layout
-        self.graph.set_weights(weights)
+        # Not "graph": torch's exporter has an attribute of that name.
+        self.darknet, self.layout = DarknetGraph(network), layout
+        self.darknet.set_weights(weights)
         self.eval().requires_grad_(False)
 
     @property
     def output_names(self) -> list[str]:
-        count = len(self.graph.network.outputs) if self.layout == "raw" else 1
-        return ["boxes", "confs"] if self.layout == "boxes-confs" else [f"output{n}" for n in range(count)]
+        count = len(self.darknet.network.outputs) if self.layout == "raw" else 1
+        return (
+            ["boxes", "confs"]
+            if self.layout == "boxes-confs"
+            else [f"output{n}" for n in range(count)]
+        )
 
     def forward(self, images: Tensor) -> Sequence[Tensor]:
-        heads: list[Tensor] = self.graph(images)
+        heads: list[Tensor] = self.darknet(images)
         if self.layout == "raw":
             return heads
-        rows = self.graph.decode(heads)
-        scores = self.graph.network.heads[-1].scores(rows)
+        rows = self.darknet.decode(heads)
+        scores = self.darknet.network.heads[-1].scores(rows)
         if self.layout == "ultralytics":
             return [torch.cat([rows[..., :4], scores], 2).transpose(1, 2)]
-        size = rows.new_tensor([self.graph.network.width, self.graph.network.height])
+        size = rows.new_tensor([self.darknet.network.width, self.darknet.network.height])
         centres, halves = rows[..., :2] / size, rows[..., 2:4] / size / 2
         return [torch.cat([centres - halves, centres + halves], 2)[:, :, None], scores]
 
@@ -82,7 +93,9 @@ class _Exported(nn.Module):
 def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> bool:
     """Write the file, and return whether ONNX Runtime gets the source's results from it."""
     if 4 * network.parameters > _LARGEST_ONNX:
-        raise DarknetError(f"{network.path}: has more weights than the 2 GB that an ONNX file holds.")
+        raise DarknetError(
+            f"{network.path}: has more weights than the 2 GB that an ONNX file holds."
+        )
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnx, runtime, _ = (require(name, "onnx") for name in ("onnx", "onnxruntime", "onnxscript"))
     images = torch.rand(3, *network.shape, generator=torch.Generator().manual_seed(0))

@@ -37,13 +37,15 @@ def load_model(
     height: int | None = None,
 ) -> tuple[Network, Weights]:
     """Return the network, and a copy of its weights with one name for each class."""
-    network = cfg.resized(width, height) if isinstance(cfg, Network) else open_cfg(cfg, width, height)
+    network = (
+        cfg.resized(width, height) if isinstance(cfg, Network) else open_cfg(cfg, width, height)
+    )
     loaded = deepcopy(weights) if isinstance(weights, Weights) else read_weights(network, weights)
     return network, replace(loaded, names=class_names(network, names or loaded.names or None))
 
 
 def class_names(network: Network, names: Names) -> tuple[str, ...]:
-    """Return the names that are given as a list, a .names file or a .data file, or else defaults."""
+    """Return the names given as a list, a .names file or a .data file, or else defaults."""
     if names is None:
         return _default_names(network)
     if isinstance(names, str | os.PathLike):

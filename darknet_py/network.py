@@ -128,7 +128,7 @@ class Network:
             )
 
     def owner(self, layer: Layer) -> int:
-        """The layer that holds the tensors which `layer` uses, at the end of any chain of shares."""
+        """The layer that holds `layer`'s tensors, at the end of any chain of shares."""
         while layer.owner != layer.index:
             layer = self.layers[layer.owner]
         return layer.index

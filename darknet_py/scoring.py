@@ -53,8 +53,12 @@ def score(samples: Sequence[Sample], results: Iterable[Detections]) -> Scores:
     pairs = list(zip(samples, results, strict=True))
     names = pairs[0][1].names
     precision = _coco_precision(pairs, len(names))  # (IoU, recall, class), NaN where undefined
-    objects = np.bincount(np.concatenate([s.classes[~s.optional] for s in samples]), minlength=len(names))
-    confidences, kinds, hits = map(np.concatenate, zip(*(_darknet_hits(*pair) for pair in pairs), strict=True))
+    objects = np.bincount(
+        np.concatenate([s.classes[~s.optional] for s in samples]), minlength=len(names)
+    )
+    confidences, kinds, hits = map(
+        np.concatenate, zip(*(_darknet_hits(*pair) for pair in pairs), strict=True)
+    )
     order = np.argsort(-confidences, kind="stable")
     confidences, kinds, hits = confidences[order], kinds[order], hits[order]
     classes = [
@@ -86,10 +90,21 @@ def _mean(values: Sequence[float | None]) -> float:
 def _coco_precision(pairs: Sequence[tuple[Sample, Detections]], classes: int) -> Doubles:
     from faster_coco_eval import COCO, COCOeval_faster
 
-    def annotations(image: int, boxes: Any, kinds: Any, key: str, values: Any) -> Iterable[dict[str, Any]]:
-        for (x1, y1, x2, y2), kind, value in zip(boxes.tolist(), kinds.tolist(), values.tolist(), strict=True):
+    def annotations(
+        image: int, boxes: Any, kinds: Any, key: str, values: Any
+    ) -> Iterable[dict[str, Any]]:
+        for (x1, y1, x2, y2), kind, value in zip(
+            boxes.tolist(), kinds.tolist(), values.tolist(), strict=True
+        ):
             w, h = x2 - x1, y2 - y1
-            yield {"image_id": image, "category_id": kind, "bbox": [x1, y1, w, h], "area": w * h, "iscrowd": 0, key: value}
+            yield {
+                "image_id": image,
+                "category_id": kind,
+                "bbox": [x1, y1, w, h],
+                "area": w * h,
+                "iscrowd": 0,
+                key: value,
+            }
 
     truths: list[dict[str, Any]] = []
     guesses: list[dict[str, Any]] = []
@@ -103,9 +118,13 @@ def _coco_precision(pairs: Sequence[tuple[Sample, Detections]], classes: int) ->
             one["id"] = number
         images = [{"id": n} for n in range(1, len(pairs) + 1)]
         categories = [{"id": n, "name": str(n)} for n in range(classes)]
-        return COCO({"images": images, "categories": categories, "annotations": objects}, use_deepcopy=False)
+        return COCO(
+            {"images": images, "categories": categories, "annotations": objects}, use_deepcopy=False
+        )
 
-    evaluation = COCOeval_faster(dataset(truths), dataset(guesses), "bbox", print_function=lambda *_: None)
+    evaluation = COCOeval_faster(
+        dataset(truths), dataset(guesses), "bbox", print_function=lambda *_: None
+    )
     evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e30]], ["all"]
     evaluation.params.maxDets = [100]
     evaluation.evaluate()
@@ -145,4 +164,6 @@ def _best_threshold(confidences: np.ndarray, hits: NDArray[np.bool_], objects: i
     below = np.append(confidences[1:], 0)
     best = int(np.argmax(f1 * (confidences > below)))
     conf = (float(confidences[best]) + float(below[best])) / 2
-    return Threshold(conf, float(f1[best]), float(_precisions(hits)[best]), float(found[best] / objects))
+    return Threshold(
+        conf, float(f1[best]), float(_precisions(hits)[best]), float(found[best] / objects)
+    )

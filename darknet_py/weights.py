@@ -1,4 +1,4 @@
-"""The one weight loader: it walks each layer's list of tensors, and explains a file that does not fit."""
+"""The one weight loader: it walks each layer's tensors, and explains a file that does not fit."""
 
 from __future__ import annotations
 
@@ -156,7 +156,10 @@ def _fitting_classes(network: Network, payload: int) -> int | None:
         per_class = _payload(network.edited(network.class_edits(network.classes + 1)).nodes) - own
         if per_class and (payload - own) % per_class == 0:
             classes = network.classes + (payload - own) // per_class
-            if classes > 0 and _payload(network.edited(network.class_edits(classes)).nodes) == payload:
+            if (
+                classes > 0
+                and _payload(network.edited(network.class_edits(classes)).nodes) == payload
+            ):
                 return classes
     return None
 

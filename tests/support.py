@@ -55,14 +55,20 @@ def model_options(name):
 def is_available(engine):
     import torch
 
-    return torch.cuda.is_available() if engine == "cuda" else engine == "torch" or find_spec("openvino")
+    return (
+        torch.cuda.is_available()
+        if engine == "cuda"
+        else engine == "torch" or find_spec("openvino")
+    )
 
 
 def open_detector(engine, cfg, weights, **options):
     if not is_available(engine):
         pytest.skip(f"this machine has no {engine}")
     if engine in ("torch", "cuda"):
-        return Detector(cfg, weights, engine="torch", device=engine.replace("torch", "cpu"), **options)
+        return Detector(
+            cfg, weights, engine="torch", device=engine.replace("torch", "cpu"), **options
+        )
     from darknet_py.engines.openvino.winograd import TILES, is_eligible
 
     detector = Detector(cfg, weights, engine="openvino", **options)
@@ -101,7 +107,9 @@ def command(*args):
 
 
 def python(code, *args, **options):
-    done = subprocess.run([sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **options)
+    done = subprocess.run(
+        [sys.executable, "-c", code, *map(str, args)], capture_output=True, text=True, **options
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -17,7 +17,7 @@ pytest.importorskip("ray")
 UNSHARE = ["unshare", "--net", "--map-root-user"]
 LOOPBACK_UP = """
 import fcntl, os, socket, struct, sys
-fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # SIOCSIFFLAGS: up, running
+fcntl.ioctl(socket.socket(), 0x8914, struct.pack("16sH22x", b"lo", 0x41))  # set flags: up
 os.execv(sys.argv[1], sys.argv[1:])
 """
 
@@ -28,9 +28,17 @@ def start():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs a network namespace")
 
     def launch(*args):
-        isolated = [*UNSHARE, sys.executable, "-c", LOOPBACK_UP, *command("detect", *TINY, "--json", *args)]
+        isolated = [
+            *UNSHARE,
+            sys.executable,
+            "-c",
+            LOOPBACK_UP,
+            *command("detect", *TINY, "--json", *args),
+        ]
         env = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 2}'}
-        return subprocess.Popen(isolated, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env)
+        return subprocess.Popen(
+            isolated, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env
+        )
 
     return launch
 
@@ -43,13 +51,21 @@ def test_each_picture_comes_once_although_a_worker_is_killed(start):
     Path("in/bad.png").write_text("?")
     with start("in", "--ray", "local", "--no-save", "--csv", "r.csv") as process:
         lines = [process.stdout.readline() for _ in range(50)]
-        workers = [p for p in psutil.Process(process.pid).children(recursive=True) if "MapWorker" in " ".join(p.cmdline())]
+        workers = [
+            p
+            for p in psutil.Process(process.pid).children(recursive=True)
+            if "MapWorker" in " ".join(p.cmdline())
+        ]
         assert len(workers) == 2, lines[0] or process.stderr.read()
         workers[0].send_signal(signal.SIGKILL)
         lines += process.stdout.readlines()
         notes = process.stderr.read()
+    assert not [line for line in lines if not line.startswith("{")]
     found = list(map(json.loads, lines))
     assert [record["source"] for record in found] == names
     for n, record in enumerate(found):
-        assert_same_detections(record["detections"], FIELD_CASES["clean-grey"]["expect"]["detections"] if n % 3 else CLEAN)
+        assert_same_detections(
+            record["detections"],
+            FIELD_CASES["clean-grey"]["expect"]["detections"] if n % 3 else CLEAN,
+        )
     assert process.returncode == 1 and "bad.png" in notes and "Traceback" not in notes

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-import score_codes
 import zxingcpp
-from codes import scenes
 
+import score_codes
+from codes import scenes
 from darknet_py import Detector, zoo
 from darknet_py.formats.pictures import load_picture
 from darknet_py.results.boxes import iou
@@ -18,7 +18,9 @@ def decoded_boxes(picture):
     """Where an independent reader finds codes, and whether each is a barcode."""
     for code in zxingcpp.read_barcodes(picture):
         at = code.position
-        points = np.float32([[p.x, p.y] for p in (at.top_left, at.top_right, at.bottom_left, at.bottom_right)])
+        points = np.float32(
+            [[p.x, p.y] for p in (at.top_left, at.top_right, at.bottom_left, at.bottom_right)]
+        )
         yield np.r_[points.min(0), points.max(0)], int(code.format != zxingcpp.QRCode)
 
 
@@ -33,12 +35,18 @@ def test_demo_finds_the_codes_in_its_sample():
 
 
 def test_it_finds_codes_in_photographs():
-    scores = json.loads(run("eval", "--model", "codes", shared("data", "codes", "obj.data"), "--json", "--no-save").stdout)
+    scores = json.loads(
+        run(
+            "eval", "--model", "codes", shared("data", "codes", "obj.data"), "--json", "--no-save"
+        ).stdout
+    )
     assert scores["ap50"] >= 0.8
 
 
 def test_it_finds_small_codes_and_leaves_other_pictures_alone():
-    found, marked = score_codes.measure(Detector.from_name("codes"), shared("data", "coco-val", "images"))
+    found, marked = score_codes.measure(
+        Detector.from_name("codes"), shared("data", "coco-val", "images")
+    )
     assert found >= 0.8 and marked < 0.03
 
 

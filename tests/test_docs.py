@@ -31,13 +31,20 @@ def a_users_files():
     Path("list.txt").write_text("photo.jpg")
     for source in TINY_FILES:
         shutil.copy(source, f"my{source.suffix}")
-    Path("classifier.cfg").write_text("[net]\nwidth=8\nheight=8\nchannels=3\n[connected]\noutput=4\n[softmax]")
-    for name, cfg in (("classifier", "classifier.cfg"), ("yolov4-tiny", zoo.MODELS["yolov4-tiny"].cfg)):
+    Path("classifier.cfg").write_text(
+        "[net]\nwidth=8\nheight=8\nchannels=3\n[connected]\noutput=4\n[softmax]"
+    )
+    for name, cfg in (
+        ("classifier", "classifier.cfg"),
+        ("yolov4-tiny", zoo.MODELS["yolov4-tiny"].cfg),
+    ):
         network = parse_cfg(cfg)
         write_weights(network, random_weights(network), f"{name}.weights")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name
+)
 def test_recipes_run(page, a_users_files):
     for line in "".join(blocks(page, "sh")).splitlines():
         program, *arguments = shlex.split(line, comments=True)

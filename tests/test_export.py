@@ -10,7 +10,22 @@ from darknet_py import Detector
 from darknet_py.detection.nms import suppress
 from darknet_py.results.boxes import to_corners
 from tests import make_case
-from tests.support import CLEAN, DATA, FIELD, ROOT, SCENE, TINY, TINY_FILES, assert_same_detections, model_files, model_options, records, run, shared, shared_names
+from tests.support import (
+    CLEAN,
+    DATA,
+    FIELD,
+    ROOT,
+    SCENE,
+    TINY,
+    TINY_FILES,
+    assert_same_detections,
+    model_files,
+    model_options,
+    records,
+    run,
+    shared,
+    shared_names,
+)
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -19,9 +34,16 @@ onnxruntime = pytest.importorskip("onnxruntime")
 def detections(detector, corners, scores, size):
     """What a consumer of an export does: threshold and NMS, on boxes as fractions."""
     row, kinds = np.nonzero(scores > 0.25)
-    kept = suppress(corners[row], scores[row, kinds], kinds, 0.45, detector.network.heads[-1].distance_power)
+    kept = suppress(
+        corners[row], scores[row, kinds], kinds, 0.45, detector.network.heads[-1].distance_power
+    )
     return [
-        {"class_id": k, "label": detector.names[k], "confidence": scores[r, k], "box": corners[r] * (size * 2)}
+        {
+            "class_id": k,
+            "label": detector.names[k],
+            "confidence": scores[r, k],
+            "box": corners[r] * (size * 2),
+        }
         for r, k in zip(row[kept], kinds[kept], strict=True)
     ]
 
@@ -30,11 +52,16 @@ def detections(detector, corners, scores, size):
 def test_onnx_gives_our_detections_in_other_runtimes(name):
     run("export", *model_options(name), "x.onnx")
     detector, session = Detector(*model_files(name)), onnxruntime.InferenceSession("x.onnx")
-    paths = [shared("data", "photos", "dog.jpg"), shared("data", "coco-val", "images", "000000182021.jpg")]
+    paths = [
+        shared("data", "photos", "dog.jpg"),
+        shared("data", "coco-val", "images", "000000182021.jpg"),
+    ]
     batch = np.ascontiguousarray([detector.to_input(path) for path in paths])
     net = cv2.dnn.readNetFromONNX("x.onnx")
     net.setInput(batch)
-    assert ast.literal_eval(session.get_modelmeta().custom_metadata_map["names"]) == dict(enumerate(detector.names))
+    assert ast.literal_eval(session.get_modelmeta().custom_metadata_map["names"]) == dict(
+        enumerate(detector.names)
+    )
     expected = [detector.detect(path, clip=False) for path in paths]
     assert any(expected)
     for outputs in (session.run(["output0"], {"images": batch})[0], net.forward()):
@@ -51,29 +78,62 @@ def test_other_layouts(tiny):
     assert_same_detections(detections(tiny, boxes[0, :, 0], confs[0], (80, 60)), CLEAN)
     assert os.fsencode(ROOT) not in Path("a.onnx").read_bytes()
     run("export", *TINY, "b.onnx", "--layout", "raw")
-    for got, ours in zip(onnxruntime.InferenceSession("b.onnx").run(None, {"images": batch}), tiny.forward(batch), strict=True):
+    for got, ours in zip(
+        onnxruntime.InferenceSession("b.onnx").run(None, {"images": batch}),
+        tiny.forward(batch),
+        strict=True,
+    ):
         np.testing.assert_allclose(got, ours, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["connected", "gaussian-yolo", "reorg", "shortcut-sizes", "local-avgpool", "upsample", "maxpool-depth", "act-piecewise"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "connected",
+        "gaussian-yolo",
+        "reorg",
+        "shortcut-sizes",
+        "local-avgpool",
+        "upsample",
+        "maxpool-depth",
+        "act-piecewise",
+    ],
+)
 def test_rarer_sections_pass_the_exports_own_check(name):
     make_case.write_weights(make_case.load_case(DATA / "layers" / name), "x.weights")
-    assert "checked" in run("export", "--cfg", DATA / "layers" / name / "model.cfg", "--weights", "x.weights", "x.onnx").stderr
+    assert (
+        "checked"
+        in run(
+            "export",
+            "--cfg",
+            DATA / "layers" / name / "model.cfg",
+            "--weights",
+            "x.weights",
+            "x.onnx",
+        ).stderr
+    )
 
 
 def test_a_tree_head_has_raw_outputs_only():
     Path("x.tree").write_text("a -1\nb 0\nc 0\n")
-    Path("x.cfg").write_text("[net]\nwidth=2\nheight=2\nchannels=8\n[region]\nclasses=3\nanchors=1,1\ntree=x.tree")
+    Path("x.cfg").write_text(
+        "[net]\nwidth=2\nheight=2\nchannels=8\n[region]\nclasses=3\nanchors=1,1\ntree=x.tree"
+    )
     Path("x.weights").write_bytes(TINY_FILES[1].read_bytes()[:20])
     model = "--cfg", "x.cfg", "--weights", "x.weights"
-    assert "only layout is raw" in run("export", *model, "x.onnx", "--layout", "ultralytics", status=2).stderr
+    assert (
+        "only layout is raw"
+        in run("export", *model, "x.onnx", "--layout", "ultralytics", status=2).stderr
+    )
 
 
 def test_a_pt_file_carries_the_names():
     Path("x.names").write_text("a\nb\nc")
     run("export", *TINY, "--names", "x.names", "x.pt")
     (record,) = records(run("detect", *TINY[:3], "x.pt", SCENE, "--json"))
-    assert_same_detections(record["detections"], [one | {"label": "abc"[one["class_id"]]} for one in CLEAN])
+    assert_same_detections(
+        record["detections"], [one | {"label": "abc"[one["class_id"]]} for one in CLEAN]
+    )
 
 
 def test_a_file_is_replaced_only_with_force_and_an_input_never():
@@ -81,7 +141,10 @@ def test_a_file_is_replaced_only_with_force_and_an_input_never():
     assert "--force" in run("export", *TINY, "x.weights", status=1).stderr
     run("export", *TINY, "x.weights", "--force")
     assert Path("x.weights").read_bytes() == (FIELD / "tiny.weights").read_bytes()
-    assert "is an input" in run("export", *TINY[:3], "x.weights", "x.weights", "--force", status=1).stderr
+    assert (
+        "is an input"
+        in run("export", *TINY[:3], "x.weights", "x.weights", "--force", status=1).stderr
+    )
 
 
 def test_an_export_that_differs_from_its_source_takes_no_name(monkeypatch, tmp_path):

@@ -41,9 +41,15 @@ CONV = "[convolutional]\nfilters=6\n"
         (CONV + "[route]\nlayers=-1,", ":8: .*ends in a comma"),
         (CONV + "[shortcut]\nfrom=0\nweights_type=per_channel", ":9: .*normalization"),
         (CONV + "[yolo]\nclasses=1\nmask=1", ":9: mask has 1"),
-        (CONV + "[yolo]\nclasses=2", r"(?s):6: filters=6 .*line 7.*Set filters=7, that is 1 \* \(5 \+ 2\)"),
+        (
+            CONV + "[yolo]\nclasses=2",
+            r"(?s):6: filters=6 .*line 7.*Set filters=7, that is 1 \* \(5 \+ 2\)",
+        ),
         (CONV + "[yolo]\nclasses=1\n[maxpool]", ":9: .*is a head"),
-        (CONV + "[yolo]\nclasses=1\n[route]\nlayers=0\n[conv]\nfilters=7\n[yolo]\nclasses=2", ":14: classes=2 differs"),
+        (
+            CONV + "[yolo]\nclasses=1\n[route]\nlayers=0\n[conv]\nfilters=7\n[yolo]\nclasses=2",
+            ":14: classes=2 differs",
+        ),
         ("[convolutional]\nfilters=2000000000", ":6: filters=2000000000"),
         ("[convolutional]\nfilters=900000000", ":5: .*parameters, past the limit"),
         ("[upsample]\nstride=100000", ":5: .*activations, past the limit"),
@@ -80,9 +86,14 @@ def test_a_size_that_breaks_a_join_names_one_that_works():
 
 def test_bad_bytes_count_only_outside_comments(tmp_path):
     clean = (FIELD / "tiny.cfg").read_bytes()
-    (path := tmp_path / "x.cfg").write_bytes(b"# \xb2\xe2\x00\n" + clean.replace(b"size=3", b"size=3 #\xff"))
+    (path := tmp_path / "x.cfg").write_bytes(
+        b"# \xb2\xe2\x00\n" + clean.replace(b"size=3", b"size=3 #\xff")
+    )
     assert parse_cfg(path) == parse_cfg(FIELD / "tiny.cfg")
-    for data in (clean.replace(b"size=3", b"size=\xb3"), *(clean.decode().encode(e) for e in ("utf-16", "utf-16-le"))):
+    for data in (
+        clean.replace(b"size=3", b"size=\xb3"),
+        *(clean.decode().encode(e) for e in ("utf-16", "utf-16-le")),
+    ):
         path.write_bytes(data)
         with pytest.raises(DarknetError, match="as UTF-8"):
             parse_cfg(path)
@@ -92,7 +103,10 @@ def test_bad_bytes_count_only_outside_comments(tmp_path):
     ("below", "above"),
     [
         ("[empty]\n" * limits.LAYERS, "[empty]\n" * (limits.LAYERS + 1)),
-        ("[empty]\n".ljust(limits.CFG_BYTES - len(NET), "#"), "[empty]\n".ljust(limits.CFG_BYTES, "#")),
+        (
+            "[empty]\n".ljust(limits.CFG_BYTES - len(NET), "#"),
+            "[empty]\n".ljust(limits.CFG_BYTES, "#"),
+        ),
         ("[connected]\noutput=325000", "[connected]\noutput=326000"),
         ("[upsample]\nstride=836", "[upsample]\nstride=837"),
     ],
@@ -129,7 +143,9 @@ def test_other_peoples_cfgs(name):
         assert facts[key] == expected[key], key
     network = parse_cfg(path)
     heads = Detector(network, random_weights(network)).forward(np.full((1, *network.shape), 0.5))
-    assert [h.shape[1:] for h in heads] == [(h["channels"], h["grid_h"], h["grid_w"]) for h in expected["heads"]]
+    assert [h.shape[1:] for h in heads] == [
+        (h["channels"], h["grid_h"], h["grid_w"]) for h in expected["heads"]
+    ]
     assert all(np.isfinite(head).all() for head in heads)
 
 

@@ -31,7 +31,9 @@ def test_predicted_shapes_and_sizes_are_those_of_the_running_module(tmp_path, se
         module.register_forward_hook(lambda module, inputs, output: shapes.append(output.shape))
     graph(torch.rand(2, *network.shape))
     assert shapes == [(2, *node.shape) for node in network.nodes]
-    floats = sum(t.numel() for t in (*graph.parameters(), *graph.buffers()) if t.is_floating_point())
+    floats = sum(
+        t.numel() for t in (*graph.parameters(), *graph.buffers()) if t.is_floating_point()
+    )
     graph.save_weights(tmp_path / "saved.weights")
     assert 20 + 4 * floats == weights_bytes(network) == (tmp_path / "saved.weights").stat().st_size
 
@@ -46,7 +48,9 @@ def test_engines_agree_with_the_plain_graph(sections):
     with torch.no_grad():
         expected = graph(torch.from_numpy(images))
     for engine in ("torch", "openvino", "winograd"):
-        for got, want in zip(open_detector(engine, network, weights).forward(images), expected, strict=True):
+        for got, want in zip(
+            open_detector(engine, network, weights).forward(images), expected, strict=True
+        ):
             np.testing.assert_allclose(got, want.numpy(), 2e-3, 2e-3, err_msg=engine)
 
 
@@ -56,7 +60,9 @@ def test_spacing_comments_and_line_ends_change_nothing(sections, random, end):
     for line in render(sections).splitlines():
         lines += random.choice([[], [""], ["# [x] a=1"], ["  ; é, 2"]])
         comment = "" if line.startswith("activation=") else random.choice(["", "# 3,4", " ;x=1"])
-        lines.append("".join(random.choice(["", "", " ", "\t", "\xa0"]) + char for char in line) + comment)
+        lines.append(
+            "".join(random.choice(["", "", " ", "\t", "\xa0"]) + char for char in line) + comment
+        )
     assert parse_cfg_text(end.join(lines)) == parse_cfg_text(render(sections))
 
 
@@ -66,7 +72,9 @@ def test_any_text_gives_a_network_or_an_error(sections, data):
     text = render(sections)
     for _ in range(3):
         start = data.draw(st.integers(0, len(text)))
-        piece = data.draw(st.text(max_size=6) | st.sampled_from(["0", "-1", "999999999", ",", "\n[yolo]\n"]))
+        piece = data.draw(
+            st.text(max_size=6) | st.sampled_from(["0", "-1", "999999999", ",", "\n[yolo]\n"])
+        )
         text = text[:start] + piece + text[start + data.draw(st.integers(0, 2)) :]
     try:
         assert isinstance(parse_cfg_text(text, "x.cfg"), Network)

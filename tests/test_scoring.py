@@ -16,7 +16,10 @@ from tests.support import CLEAN, SCENE, TINY, model_options, run, shared
 
 # Two objects that the tiny model finds first in their classes, and one that it misses.
 TRUTHS = [(2, CLEAN[0]["box"]), (1, CLEAN[3]["box"]), (1, [0, 40, 10, 60])]
-LABELS = "".join(f"{k} {(a + c) / 160} {(b + d) / 120} {(c - a) / 80} {(d - b) / 60}\r\n" for k, (a, b, c, d) in TRUTHS)
+LABELS = "".join(
+    f"{k} {(a + c) / 160} {(b + d) / 120} {(c - a) / 80} {(d - b) / 60}\r\n"
+    for k, (a, b, c, d) in TRUTHS
+)
 
 
 def evaluate(*args):
@@ -33,8 +36,15 @@ def dataset():
     Path("set/obj.data").write_text("valid = valid.txt")
     content = {
         "images": [{"id": "x", "file_name": "val/a.b.png"}],
-        "categories": [{"id": 0, "name": "all"}, {"id": 7, "name": "Green"}, {"id": 3, "name": "blue"}],
-        "annotations": [{"image_id": "x", "category_id": {1: 7, 2: 3}[k], "bbox": [a, b, c - a, d - b]} for k, (a, b, c, d) in TRUTHS],
+        "categories": [
+            {"id": 0, "name": "all"},
+            {"id": 7, "name": "Green"},
+            {"id": 3, "name": "blue"},
+        ],
+        "annotations": [
+            {"image_id": "x", "category_id": {1: 7, 2: 3}[k], "bbox": [a, b, c - a, d - b]}
+            for k, (a, b, c, d) in TRUTHS
+        ],
     }
     Path("set/coco.json").write_text(json.dumps(content))
 
@@ -91,7 +101,10 @@ def test_darknet_does_not_fall_back_to_a_second_truth_and_excuses_difficult_ones
     truths = np.float32([[0, 0, 10, 10], [2, 0, 12, 10], [50, 50, 60, 60]])
     sample = Sample("", np.zeros(3, int), truths / 100, np.array([False, False, True]))
     boxes = np.float32([truths[2], truths[0], [0.5, 0, 10.5, 10]])
-    scores = score([sample], [Detections(boxes, np.float32([0.9, 0.8, 0.7]), np.zeros(3, int), ["x"], 100, 100)])
+    scores = score(
+        [sample],
+        [Detections(boxes, np.float32([0.9, 0.8, 0.7]), np.zeros(3, int), ["x"], 100, 100)],
+    )
     assert (scores.darknet_map50, scores.ap50) == (0.5, pytest.approx(1))
 
 
@@ -99,9 +112,21 @@ def test_yolov4_tiny_gets_darknets_figures_and_pycocotools_agrees():
     model, folder = model_options("yolov4-tiny"), shared("data", "coco-val")
     scores = evaluate(*model, folder / "instances.json")
     assert (scores["ap50"], scores["ap"]) == pytest.approx((0.4542, 0.2541), abs=0.002)
-    assert evaluate(*model, folder / "valid.txt")["darknet_map50"] == pytest.approx(0.4323, abs=0.003)
+    assert evaluate(*model, folder / "valid.txt")["darknet_map50"] == pytest.approx(
+        0.4323, abs=0.003
+    )
 
-    run("detect", *model, folder / "images", "--conf", "0.005", "--no-clip", "--no-save", "--coco-json", "r.json")
+    run(
+        "detect",
+        *model,
+        folder / "images",
+        "--conf",
+        "0.005",
+        "--no-clip",
+        "--no-save",
+        "--coco-json",
+        "r.json",
+    )
     truth = COCO(folder / "instances.json")
     theirs = COCOeval(truth, truth.loadRes("r.json"), "bbox")
     theirs.evaluate(), theirs.accumulate(), theirs.summarize()

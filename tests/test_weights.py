@@ -66,10 +66,18 @@ def test_a_long_version_on_a_short_header_reads_the_one_that_fits(tmp_path):
 
 
 def test_a_custom_model_needs_only_classes_and_filters():
-    text = TINY_FILES[0].read_text().replace("classes=3", "classes=5").replace("filters=16", "filters=20")
+    text = (
+        TINY_FILES[0]
+        .read_text()
+        .replace("classes=3", "classes=5")
+        .replace("filters=16", "filters=20")
+    )
     detector = Detector(parse_cfg_text(text), FIELD / "other.weights")
     assert detector.names == ("0", "1", "2", "3", "4")
-    assert [head.shape for head in detector.forward(np.zeros((1, 3, 64, 64)))] == [(1, 20, 4, 4), (1, 20, 8, 8)]
+    assert [head.shape for head in detector.forward(np.zeros((1, 3, 64, 64)))] == [
+        (1, 20, 4, 4),
+        (1, 20, 8, 8),
+    ]
 
 
 def test_dontload_is_for_training_only(tmp_path):

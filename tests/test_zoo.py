@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import make_cfgs
 import pytest
 
+import make_cfgs
 from darknet_py import DarknetError, Detector, parse_cfg, zoo
 from darknet_py.formats.names import read_names
 from darknet_py.layers import INPUT
@@ -21,7 +21,10 @@ def test_bundled_cfgs_are_what_the_script_writes(name):
 
 @pytest.mark.parametrize("name", [name for name, model in zoo.MODELS.items() if model.urls])
 def test_bundled_cfgs_are_the_official_networks_and_settings(name):
-    ours, official = parse_cfg(zoo.MODELS[name].cfg), parse_cfg(shared("conformance", "zoo", name, "model.cfg"))
+    ours, official = (
+        parse_cfg(zoo.MODELS[name].cfg),
+        parse_cfg(shared("conformance", "zoo", name, "model.cfg")),
+    )
     if name == "yolov3-tiny":
         assert ours != official
         official = official.edited({23: {"mask": "1,2,3"}})
@@ -30,7 +33,11 @@ def test_bundled_cfgs_are_the_official_networks_and_settings(name):
     def settings(network, index):
         options = network.section(index).options.values()
         # Layer numbers were compared above, where they are absolute.
-        return {o.key: o.word if o.word[0].isalpha() else o.numbers() for o in options if o.key != "layers"}
+        return {
+            o.key: o.word if o.word[0].isalpha() else o.numbers()
+            for o in options
+            if o.key != "layers"
+        }
 
     for index in range(INPUT, len(ours.layers)):
         assert settings(ours, index) == settings(official, index)
@@ -42,19 +49,24 @@ def test_coco_names_are_darknets():
 
 def test_a_bundled_cfg_takes_a_users_weights():
     weights, dog = model_files("yolov4-tiny")[1], shared("data", "photos", "dog.jpg")
-    (record,) = records(run("detect", "--model", "yolov4-tiny", "--weights", weights, dog, "--json"))
+    (record,) = records(
+        run("detect", "--model", "yolov4-tiny", "--weights", weights, dog, "--json")
+    )
     assert [one["label"] for one in record["detections"]] == ["dog", "truck", "bicycle", "car"]
 
 
 def test_a_missing_cfg_is_not_replaced_and_a_mistyped_name_is_corrected():
     message = run("detect", "--cfg", "yolov3.cfg", "--weights", "x", SCENE, status=1).stderr
     assert "--model yolov3 --weights FILE" in message
-    assert "Did you mean yolov4-tiny?" in run("detect", "--model", "yolo4-tiny", SCENE, status=2).stderr
+    assert (
+        "Did you mean yolov4-tiny?"
+        in run("detect", "--model", "yolo4-tiny", SCENE, status=2).stderr
+    )
 
 
 @pytest.fixture
 def mirrors(tmp_path, monkeypatch):
-    """The codes model as if it had to be fetched: from a dead port, three bad places and a good one."""
+    """The codes model as if fetched: from a dead port, three bad places and a good one."""
     weights, asked = zoo.MODELS["codes"].weights.read_bytes(), []
     for folder, data in (("page", b"<html>"), ("altered", weights[:-1] + b"?"), ("good", weights)):
         (tmp_path / folder).mkdir()
@@ -64,19 +76,33 @@ def mirrors(tmp_path, monkeypatch):
         def log_request(self, *_):
             asked.append(self.path)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server, socket.socket() as dead:
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server,
+        socket.socket() as dead,
+    ):
         dead.bind(("127.0.0.1", 0))
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        folders = [f"http://127.0.0.1:{server.server_port}/{name}/" for name in ("none", "page", "altered", "good")]
+        folders = [
+            f"http://127.0.0.1:{server.server_port}/{name}/"
+            for name in ("none", "page", "altered", "good")
+        ]
         folders.insert(0, f"http://127.0.0.1:{dead.getsockname()[1]}/")
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-        monkeypatch.setitem(zoo.MODELS, "codes", zoo.Bundled("codes", "", len(weights), hashlib.sha256(weights).hexdigest(), tuple(folders)))
+        monkeypatch.setitem(
+            zoo.MODELS,
+            "codes",
+            zoo.Bundled(
+                "codes", "", len(weights), hashlib.sha256(weights).hexdigest(), tuple(folders)
+            ),
+        )
         yield asked
         server.shutdown()
 
 
 def test_weights_are_fetched_from_each_address_in_turn_and_only_once(mirrors):
-    assert Detector.from_name("codes").names == Detector.from_name("codes").names == ("qr", "barcode")
+    assert (
+        Detector.from_name("codes").names == Detector.from_name("codes").names == ("qr", "barcode")
+    )
     assert [path.split("/")[1] for path in mirrors] == ["none", "page", "altered", "good"]
     assert "cached" in run("models").stdout.splitlines()[1]
 

@@ -1,6 +1,6 @@
 """Time frames to detections on a GPU, beside the same network as plain eager PyTorch.
 
-    python tools/bench_gpu.py CFG WEIGHTS PICTURE [SIZE]
+python tools/bench_gpu.py CFG WEIGHTS PICTURE [SIZE]
 """
 
 import sys
@@ -27,12 +27,16 @@ def eager(graph, tf32, frames, batch):
     network, found = graph.network, []
     size = network.width, network.height
     for start in range(0, len(frames), batch):
-        pixels = torch.stack([torch.from_numpy(frame).cuda() for frame in frames[start : start + batch]])
+        pixels = torch.stack(
+            [torch.from_numpy(frame).cuda() for frame in frames[start : start + batch]]
+        )
         images = pixels.flip(3).permute(0, 3, 1, 2).contiguous() / 255
         images = F.interpolate(images, size[::-1], mode="bilinear", align_corners=True)
         for rows in graph.decode(graph(images)):
             likely = rows[rows[:, 4] > Settings.conf].cpu().numpy()
-            found.append(len(select(network.heads[-1], likely, Fit(size, size), Settings(), None).scores))
+            found.append(
+                len(select(network.heads[-1], likely, Fit(size, size), Settings(), None).scores)
+            )
     return found
 
 
@@ -47,9 +51,14 @@ def main(cfg, weights, picture, size="416"):
     graph = DarknetGraph.from_cfg(cfg, **options)
     graph.load_weights(weights)
     graph.cuda().eval()
-    runs = {"eager float32": partial(eager, graph, False), "eager with TF32": partial(eager, graph, True)}
+    runs = {
+        "eager float32": partial(eager, graph, False),
+        "eager with TF32": partial(eager, graph, True),
+    }
     for precision in ("fp32", "fp16", "bf16"):
-        runs[precision] = partial(ours, Detector(cfg, weights, device="cuda", precision=precision, **options))
+        runs[precision] = partial(
+            ours, Detector(cfg, weights, device="cuda", precision=precision, **options)
+        )
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}\n")
     print("| Batch | Run | ms a frame | Against eager float32 | Objects |\n|---|---|---|---|---|")
     for batch in (1, 32):

@@ -1,6 +1,6 @@
 """Fuzz the cfg and weights readers, which may raise nothing but DarknetError.
 
-    python tools/fuzz.py [-max_total_time=600]
+python tools/fuzz.py [-max_total_time=600]
 """
 
 import sys
@@ -28,7 +28,9 @@ def read(folder: Path, data: bytes) -> None:
         # Chance rarely hits the right length, so an odd one is stretched to it.
         size = weights_bytes(network)
         fitted = len(values) % 2 and size < 100_000
-        (weights := folder / "x.weights").write_bytes((values * size)[:size] if fitted and len(values) < 200 else values)
+        (weights := folder / "x.weights").write_bytes(
+            (values * size)[:size] if fitted and len(values) < 200 else values
+        )
         with suppress(DarknetError):
             read_weights(network, weights)
         read_starting_weights(network, weights)
@@ -40,7 +42,13 @@ if __name__ == "__main__":
         (corpus := Path(scratch, "corpus")).mkdir()
         tiny = (DATA / "field-cases" / "tiny.cfg").read_bytes()
         for n, seed in enumerate([*DATA.rglob("*.cfg"), *DATA.rglob("*.weights")]):
-            parts = (seed.read_bytes(), bytes(21)) if seed.suffix == ".cfg" else (tiny, seed.read_bytes())
+            parts = (
+                (seed.read_bytes(), bytes(21))
+                if seed.suffix == ".cfg"
+                else (tiny, seed.read_bytes())
+            )
             (corpus / str(n)).write_bytes(SEPARATOR.join(parts))
-        atheris.Setup([*sys.argv, "-timeout=5", str(corpus)], lambda data: read(Path(scratch), data))
+        atheris.Setup(
+            [*sys.argv, "-timeout=5", str(corpus)], lambda data: read(Path(scratch), data)
+        )
         atheris.Fuzz()

@@ -1,6 +1,6 @@
 """Write the networks in cfg/ from short descriptions of their blocks.
 
-    python tools/make_cfgs.py
+python tools/make_cfgs.py
 """
 
 from __future__ import annotations
@@ -142,7 +142,9 @@ def yolov3_tiny() -> Cfg:
 
 
 def yolov4() -> Cfg:
-    cfg = Cfg(batch=64, subdivisions=8, momentum=0.949, learning_rate=0.0013, max_batches=500500, mosaic=1)
+    cfg = Cfg(
+        batch=64, subdivisions=8, momentum=0.949, learning_rate=0.0013, max_batches=500500, mosaic=1
+    )
     cfg.activation = "mish"
     cfg.conv(32, 3)
     ends = {}
@@ -166,7 +168,10 @@ def yolov4() -> Cfg:
         necks[filters] = cfg.alternate(filters, 5)
     neck, keys = necks[128], {**V4_HEAD, "iou_thresh": 0.213, "max_delta": 5}
     cfg.head(256, 0, V4_ANCHORS, scale_x_y=1.2, **keys)
-    for filters, first, own in ((256, 3, {"scale_x_y": 1.1}), (512, 6, {"scale_x_y": 1.05, "random": 1})):
+    for filters, first, own in (
+        (256, 3, {"scale_x_y": 1.1}),
+        (512, 6, {"scale_x_y": 1.05, "random": 1}),
+    ):
         cfg.route(neck)
         cfg.route(cfg.conv(filters, 3, 2), necks[filters])
         neck = cfg.alternate(filters, 5)

@@ -14,9 +14,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+
 from codes import symbols
 from codes.scenes import scene
-
 from darknet_py import zoo
 from darknet_py.engines.base import usable_cores
 from darknet_py.formats.labels import format_labels
@@ -46,12 +46,16 @@ def _write_picture(out: Path, seed: int, folders: tuple[Path, ...], number: int)
 def write_data(out: Path, count: int, seed: int, folders: tuple[Path, ...]) -> None:
     (out / "images").mkdir(parents=True)
     with ProcessPoolExecutor(usable_cores()) as pool:
-        lines = list(pool.map(partial(_write_picture, out, seed, folders), range(count), chunksize=16))
+        lines = list(
+            pool.map(partial(_write_picture, out, seed, folders), range(count), chunksize=16)
+        )
     held = max(count // _VALIDATION_SHARE, 1)
     (out / "valid.txt").write_text("".join(lines[:held]))
     (out / "train.txt").write_text("".join(lines[held:]))
     shutil.copy(zoo.BUNDLE / "codes.names", out)
-    (out / "codes.data").write_text("classes=2\ntrain=train.txt\nvalid=valid.txt\nnames=codes.names\n")
+    (out / "codes.data").write_text(
+        "classes=2\ntrain=train.txt\nvalid=valid.txt\nnames=codes.names\n"
+    )
 
 
 def write_sample(path: Path, seed: int) -> None:
@@ -60,7 +64,10 @@ def write_sample(path: Path, seed: int) -> None:
     grain = cv2.GaussianBlur(rng.normal(0, 14, (540, 900)), (0, 0), 6, sigmaY=0.7)
     parcel = np.uint8(np.array([96, 140, 178]) + grain[:, :, None])
     parcel[235:305] = parcel[235:305] * 0.86  # tape
-    for title, centre, angle, scale in (("PRIORITY", (270, 250), 7, 1.0), ("RETURNS", (690, 320), -12, 0.72)):
+    for title, centre, angle, scale in (
+        ("PRIORITY", (270, 250), 7, 1.0),
+        ("RETURNS", (690, 320), -12, 0.72),
+    ):
         ink = np.zeros((380, 400), np.uint8)
         bars, digits = symbols.barcode(rng)
         symbols.stamp(ink, lettering(title, 42), 24, 24)
@@ -78,12 +85,16 @@ def write_sample(path: Path, seed: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("what", choices=["data", "sample"])
     parser.add_argument("out", type=Path)
     parser.add_argument("--count", type=int, default=40_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--photos", type=Path, nargs="+", help="folders of backgrounds without codes")
+    parser.add_argument(
+        "--photos", type=Path, nargs="+", help="folders of backgrounds without codes"
+    )
     args = parser.parse_args()
     if args.what == "sample":
         write_sample(args.out, args.seed)

@@ -1,6 +1,6 @@
 """Record what the scripts in tests/dnn print on real OpenCV 4, and time them beside the stand-in.
 
-    python tools/record_opencv.py PYTHON_WITH_OPENCV_4 REFERENCE_FOLDER
+python tools/record_opencv.py PYTHON_WITH_OPENCV_4 REFERENCE_FOLDER
 """
 
 import json
@@ -18,24 +18,37 @@ print(json.dumps([net.getLayerNames(), net.getUnconnectedOutLayers().tolist()]))
 
 
 def output_of(python, code, *args):
-    return subprocess.run([python, "-c", code, *map(str, args)], capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        [python, "-c", code, *map(str, args)], capture_output=True, text=True, check=True
+    ).stdout
 
 
 def arguments(shared, name):
     model = shared / "models" / name / name
-    return f"{model}.cfg", f"{model}.weights", MODELS[name], *sorted(shared.glob("data/photos/*.jpg"))
+    return (
+        f"{model}.cfg",
+        f"{model}.weights",
+        MODELS[name],
+        *sorted(shared.glob("data/photos/*.jpg")),
+    )
 
 
 def main(python, shared):
-    recorded = {name: {"layers": json.loads(output_of(python, LAYERS, *arguments(shared, name)))} for name in MODELS}
+    recorded = {
+        name: {"layers": json.loads(output_of(python, LAYERS, *arguments(shared, name)))}
+        for name in MODELS
+    }
     for script in sorted(TESTS.glob("scripts/*.py")):
         for name in MODELS:
-            recorded[name][script.stem] = output_of(python, script.read_text(), *arguments(shared, name))
+            recorded[name][script.stem] = output_of(
+                python, script.read_text(), *arguments(shared, name)
+            )
         given = arguments(shared, "yolov4-tiny")
         for who, start in ((python, ""), (sys.executable, ONE_LINE)):
             began = time.perf_counter()
             output_of(who, start + script.read_text(), *given[:3], *given[3:] * 30)
-            print(f"{script.name}, {'ours' if start else 'OpenCV'}: {180 / (time.perf_counter() - began):.1f} frames/s")
+            rate = 180 / (time.perf_counter() - began)
+            print(f"{script.name}, {'ours' if start else 'OpenCV'}: {rate:.1f} frames/s")
     (TESTS / "opencv-4.14.json").write_text(json.dumps(recorded) + "\n")
 
 

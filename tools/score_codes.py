@@ -1,14 +1,14 @@
 """Score the included model on photographs that it has never seen, with and without codes pasted in.
 
-    python tools/score_codes.py PHOTO_FOLDER [WEIGHTS]
+python tools/score_codes.py PHOTO_FOLDER [WEIGHTS]
 """
 
 import sys
 
 import cv2
 import numpy as np
-from codes import symbols
 
+from codes import symbols
 from darknet_py import Detector
 from darknet_py.results.boxes import iou
 from darknet_py.sources.listing import scan_folder

@@ -1,6 +1,6 @@
 """Score --tile on 4x4 mosaics of COCO pictures.
 
-    python tools/score_tiling.py CFG WEIGHTS COCO_FOLDER
+python tools/score_tiling.py CFG WEIGHTS COCO_FOLDER
 """
 
 import sys
@@ -41,15 +41,29 @@ def main(cfg, weights, folder):
         scores, tallies = score(samples, results), []
         for sample, found in zip(samples, results, strict=True):
             found, truths = found[found.confidence > 0.25], sample.boxes * scale_of(*size)
-            overlaps = iou(found.xyxy[:, None], truths) * (found.class_id[:, None] == sample.classes)
-            hits = np.bincount(overlaps.argmax(1)[overlaps.max(1, initial=0) > 0.5], minlength=len(truths))
+            overlaps = iou(found.xyxy[:, None], truths) * (
+                found.class_id[:, None] == sample.classes
+            )
+            hits = np.bincount(
+                overlaps.argmax(1)[overlaps.max(1, initial=0) > 0.5], minlength=len(truths)
+            )
             shares = intersections(truths[:, None], tiles) / intersections(truths, truths)[:, None]
-            crossed, large = ((shares > 0.05) & (shares < 0.95)).any(1), (truths[:, 2:] - truths[:, :2] > tile).any(1)
+            crossed, large = (
+                ((shares > 0.05) & (shares < 0.95)).any(1),
+                (truths[:, 2:] - truths[:, :2] > tile).any(1),
+            )
             tallies.append(np.c_[hits, crossed, large][~sample.optional])
         hits, crossed, large = np.concatenate(tallies).T
         print(f"tile={tiled}: AP50 {scores.ap50:.3f}, AP {scores.ap:.3f}")
-        for name, kind in (("across a seam", crossed == 1), ("clear of seams", crossed == 0), ("larger than a tile", large == 1)):
-            print(f"  {name}: {kind.sum()} objects, {(hits[kind] > 0).sum()} found, {(hits[kind] > 1).sum()} twice")
+        for name, kind in (
+            ("across a seam", crossed == 1),
+            ("clear of seams", crossed == 0),
+            ("larger than a tile", large == 1),
+        ):
+            print(
+                f"  {name}: {kind.sum()} objects, {(hits[kind] > 0).sum()} found, "
+                f"{(hits[kind] > 1).sum()} twice"
+            )
 
 
 if __name__ == "__main__":

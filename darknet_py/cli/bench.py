@@ -29,7 +29,9 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
     """
     precisions = [model.precision]
     if click.get_current_context().get_parameter_source("precision") is ParameterSource.DEFAULT:
-        precisions = useful_precisions(model.engine, model.device) + ["int8"] * bool(model.calibration)
+        precisions = useful_precisions(model.engine, model.device) + ["int8"] * bool(
+            model.calibration
+        )
         if missing := [name for name in ("fp16", "bf16") if name not in precisions]:
             note(f"This hardware gains nothing from {' or '.join(missing)}.")
     results = []
@@ -41,7 +43,20 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
     if as_json:
         say(json.dumps(list(map(asdict, results))))
         return
-    heading = ["", "load", "first picture", "decode file", "resize", "network", "NMS", "frame", "files/s"]
-    rows = [[one.engine, *("-" if n is None else f"{n:.1f}" for n in astuple(one)[1:])] for one in results]
+    heading = [
+        "",
+        "load",
+        "first picture",
+        "decode file",
+        "resize",
+        "network",
+        "NMS",
+        "frame",
+        "files/s",
+    ]
+    rows = [
+        [one.engine, *("-" if n is None else f"{n:.1f}" for n in astuple(one)[1:])]
+        for one in results
+    ]
     say(table([heading, *rows], "<" + ">" * 8))
     say("\nTimes are in ms. A frame is pixels in memory to results; files/s is a folder's rate.")

@@ -16,14 +16,16 @@ from darknet_py.sources.feed import Feed, Frame
 @click.command("classify")
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @running_model
-@click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="Classes to list.")
+@click.option(
+    "--top", type=click.IntRange(1), default=5, show_default=True, help="Classes to list."
+)
 @json_option
 def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> None:
     """Name what pictures show, with a classifier such as Darknet-53.
 
     \b
     Example:
-      darknet-py classify --cfg darknet53.cfg --weights darknet53.weights --names imagenet.names img.jpg
+      darknet-py classify --cfg darknet53.cfg --weights darknet53.weights img.jpg
     """
     detector = model.detector()
     detector.network.require_classifier()
@@ -36,7 +38,9 @@ def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> No
         except DarknetError as error:
             return error
         if as_json:
-            classes = [{**guess._asdict(), "confidence": round(guess.confidence, 6)} for guess in guesses]
+            classes = [
+                {**guess._asdict(), "confidence": round(guess.confidence, 6)} for guess in guesses
+            ]
             return json.dumps({"source": frame.source, "frame": frame.index, "classes": classes})
         rows = [[guess.label, f"{guess.confidence:.4f}"] for guess in guesses]
         return f"{frame.title}\n{table(rows, '<>', '  ')}"

@@ -25,11 +25,16 @@ from darknet_py.sources.feed import Feed, Frame
 @click.option("--ray", metavar="ADDRESS", help="Spread the pictures over this Ray cluster.")
 @output_options
 def command(
-    sources: Sequence[str], model: Model, settings: Settings, batch: int | None, ray: str | None, outputs: Outputs
+    sources: Sequence[str],
+    model: Model,
+    settings: Settings,
+    batch: int | None,
+    ray: str | None,
+    outputs: Outputs,
 ) -> None:
     """Find objects in pictures and videos.
 
-    A SOURCE is a picture, a folder, a glob, a .txt list, a video, a camera's number or a stream URL.
+    A SOURCE is a picture, a folder, a glob, a .txt list, a video, a camera's number or a URL.
 
     \b
     Examples:

@@ -7,7 +7,14 @@ from pathlib import Path
 import click
 
 from darknet_py.charts import plot_precision_recall
-from darknet_py.cli.options import PATH, Model, batch_option, detection_settings, json_option, running_model
+from darknet_py.cli.options import (
+    PATH,
+    Model,
+    batch_option,
+    detection_settings,
+    json_option,
+    running_model,
+)
 from darknet_py.cli.outputs import DEFAULT_FOLDER, out_option
 from darknet_py.cli.terminal import note, progress, say, table
 from darknet_py.datasets.opening import open_dataset
@@ -56,7 +63,9 @@ def command(
     say(json.dumps(asdict(scores)) if as_json else _describe(scores))
     if not no_save:
         mark = mark_of(str(dataset))
-        path = Folder(out or DEFAULT_FOLDER, [s.path for s in samples]).claim("precision-recall", ".png", mark)
+        path = Folder(out or DEFAULT_FOLDER, [s.path for s in samples]).claim(
+            "precision-recall", ".png", mark
+        )
         plot_precision_recall(scores, path, mark)
         note(f"Saved {path}")
 
@@ -66,7 +75,9 @@ def _describe(scores: Scores) -> str:
         return [label, objects, *("-" if value is None else f"{value:.4f}" for value in values)]
 
     rows = [row(c.label, c.objects, c.ap, c.ap50, c.darknet_ap50) for c in scores.classes]
-    total = row("all", sum(c.objects for c in scores.classes), scores.ap, scores.ap50, scores.darknet_map50)
+    total = row(
+        "all", sum(c.objects for c in scores.classes), scores.ap, scores.ap50, scores.darknet_map50
+    )
     best = scores.best_threshold
     return (
         table([["class", "objects", "AP", "AP50", "Darknet AP50"], *rows, total], "<>>>>")

@@ -55,7 +55,10 @@ def _facts(network: Network) -> dict[str, Any]:
             {
                 "layer": head.index,
                 "type": head.kind,
-                "grid": [network.nodes[head.index].shape.width, network.nodes[head.index].shape.height],
+                "grid": [
+                    network.nodes[head.index].shape.width,
+                    network.nodes[head.index].shape.height,
+                ],
                 "anchors": head.own_anchors.astype(float).round(5).tolist(),
             }
             for head in network.heads
@@ -87,20 +90,31 @@ def _detail(node: Node) -> str:
 
 
 def _describe(network: Network, facts: dict[str, Any]) -> str:
-    rows: list[list[object]] = [["layer", "line", "type", "", "output (WxHxC)", "parameters", "BFLOPs"]]
+    rows: list[list[object]] = [
+        ["layer", "line", "type", "", "output (WxHxC)", "parameters", "BFLOPs"]
+    ]
     for node in network.nodes:
-        costs = f"{node.parameters:,}" if node.parameters else "", f"{node.flops / 1e9:.3f}" if node.flops else ""
-        rows.append([node.layer.index, node.layer.line, node.layer.kind, _detail(node), node.shape, *costs])
+        costs = (
+            f"{node.parameters:,}" if node.parameters else "",
+            f"{node.flops / 1e9:.3f}" if node.flops else "",
+        )
+        rows.append(
+            [node.layer.index, node.layer.line, node.layer.kind, _detail(node), node.shape, *costs]
+        )
     lines = [table(rows, ">><<>>>"), ""]
     for head in facts["heads"]:
         anchors = " ".join(f"{w:g}x{h:g}" for w, h in head["anchors"])
         grid = "x".join(map(str, head["grid"]))
-        lines.append(f"Head: [{head['type']}] at layer {head['layer']}, {grid} cells, anchors {anchors}")
+        lines.append(
+            f"Head: [{head['type']}] at layer {head['layer']}, {grid} cells, anchors {anchors}"
+        )
     return "\n".join(
         [
             *lines,
             f"A {'detector' if network.heads else 'classifier'}: input {network.shape}, "
-            f"classes={network.classes}, {network.parameters:,} parameters, {network.bflops:.3f} BFLOPs.",
-            f"Its weights file has {facts['weights_bytes']:,} bytes, or 4 fewer with the old header.",
+            f"classes={network.classes}, {network.parameters:,} parameters, "
+            f"{network.bflops:.3f} BFLOPs.",
+            f"Its weights file has {facts['weights_bytes']:,} bytes, "
+            "or 4 fewer with the old header.",
         ]
     )

@@ -15,7 +15,18 @@ from darknet_py import __version__
 from darknet_py.cli.terminal import note, report
 from darknet_py.errors import DarknetError, DarknetWarning, UsageError, suggest
 
-COMMANDS = ("detect", "classify", "inspect", "eval", "export", "new", "train", "bench", "models", "demo")
+COMMANDS = (
+    "detect",
+    "classify",
+    "inspect",
+    "eval",
+    "export",
+    "new",
+    "train",
+    "bench",
+    "models",
+    "demo",
+)
 
 
 class _Commands(click.Group):
@@ -65,7 +76,10 @@ def _fail(message: object, status: int) -> NoReturn:
     sys.exit(status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="darknet-py")
 def cli() -> None:
     """Run, inspect, train and export Darknet models.

@@ -19,7 +19,13 @@ def command() -> None:
     rows = [["name", "finds", "input", "BFLOPs", "MB", "weights"]]
     for model in zoo.MODELS.values():
         network = parse_cfg(model.cfg)
-        state = "included" if not model.urls else "cached" if model.is_cached else "fetched on first use"
+        state = (
+            "included"
+            if not model.urls
+            else "cached"
+            if model.is_cached
+            else "fetched on first use"
+        )
         figures = f"{network.bflops:.1f}", f"{weights_bytes(network) / 1e6:.1f}"
         rows.append([model.name, model.about, f"{network.width}x{network.height}", *figures, state])
     say(f"{table(rows, '<<>>><')}\n\nFetched weights are kept in {zoo.cache_folder()}")

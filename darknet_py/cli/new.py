@@ -21,7 +21,9 @@ from darknet_py.training.recipe import new_cfg
 @size_option
 @click.option("--anchors", type=PATH, metavar="DATASET", help="Fit the anchors to these labels.")
 @force_option
-def command(base: str, names: Path, out: Path, size: Size, anchors: Path | None, force: bool) -> None:
+def command(
+    base: str, names: Path, out: Path, size: Size, anchors: Path | None, force: bool
+) -> None:
     """Write a cfg for your own classes.
 
     BASE is a cfg file, or the name of a bundled network.
@@ -33,7 +35,9 @@ def command(base: str, names: Path, out: Path, size: Size, anchors: Path | None,
     source, labels = zoo.cfg_path(base), read_names(names)
     check_output(out, filter(None, [source, names, anchors]), force)
     if not labels or "" in labels:
-        raise DarknetError(f"{names}:{[*labels, ''].index('') + 1}: is blank. Put one name on each line.")
+        raise DarknetError(
+            f"{names}:{[*labels, ''].index('') + 1}: is blank. Put one name on each line."
+        )
     samples = open_dataset(anchors, labels, training=True) if anchors else ()
     write_file(out, new_cfg(source, len(labels), *size, samples))
     note(f"Wrote {out}, with classes={len(labels)}. Next: darknet-py train --help")

@@ -25,7 +25,9 @@ from darknet_py.network import Network
 from darknet_py.weights import Weights
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-PATH = click.Path(readable=False, path_type=Path)  # a bad file is our message to give, with status 1
+PATH = click.Path(
+    readable=False, path_type=Path
+)  # a bad file is our message to give, with status 1
 Size = tuple[int, int] | tuple[None, None]
 
 
@@ -37,12 +39,17 @@ def _parse_size(ctx: click.Context, option: click.Parameter, text: str | None) -
     raise click.BadParameter(f"{text!r} is not a size. Give one as 608, or as 640x352.")
 
 
-def _parse_classes(ctx: click.Context, option: click.Parameter, text: str | None) -> list[str] | None:
+def _parse_classes(
+    ctx: click.Context, option: click.Parameter, text: str | None
+) -> list[str] | None:
     return None if text is None else [item.strip() for item in text.strip(" ,").split(",")]
 
 
 size_option = click.option(
-    "--size", metavar="N|WxH", callback=_parse_size, help="The network's input size, in place of the cfg's."
+    "--size",
+    metavar="N|WxH",
+    callback=_parse_size,
+    help="The network's input size, in place of the cfg's.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 force_option = click.option("--force", is_flag=True, help="Replace an output file that exists.")
@@ -117,7 +124,9 @@ class Model:
 _FILES = [
     click.option("--cfg", type=PATH, help="The network."),
     click.option("--weights", type=PATH, help="Its .weights, or a .pt file from 'export'."),
-    click.option("--model", metavar="NAME", help="A bundled network instead of --cfg: see 'models'."),
+    click.option(
+        "--model", metavar="NAME", help="A bundled network instead of --cfg: see 'models'."
+    ),
     click.option("--names", type=PATH, help="Class names.  [default: the .names beside the cfg]"),
     click.option("--data", type=PATH, help="A .data file to take the names from."),
     size_option,
@@ -137,12 +146,18 @@ def detection_settings(conf: float) -> Decorator:
     fraction = {"type": float, "metavar": "0..1", "show_default": True}
     options = [
         click.option("--conf", default=conf, help="Keep scores above this.", **fraction),
-        click.option("--iou", default=Settings.iou, help="The overlap that NMS removes.", **fraction),
+        click.option(
+            "--iou", default=Settings.iou, help="The overlap that NMS removes.", **fraction
+        ),
         click.option("--letterbox/--stretch", default=None, help="[default: as the cfg says]"),
-        click.option("--classes", metavar="dog,0", callback=_parse_classes, help="Keep only these."),
+        click.option(
+            "--classes", metavar="dog,0", callback=_parse_classes, help="Keep only these."
+        ),
         click.option("--agnostic-nms", is_flag=True, help="Let different classes compete."),
         click.option("--soft-nms", is_flag=True, help="Lower the scores of overlapping boxes."),
-        click.option("--clip/--no-clip", default=True, help="Cut boxes to the picture. Darknet does not."),
+        click.option(
+            "--clip/--no-clip", default=True, help="Cut boxes to the picture. Darknet does not."
+        ),
         click.option("--tile", is_flag=True, help="Also search tiles, for small objects."),
     ]
     return grouped("settings", Settings, options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -19,22 +20,27 @@ from darknet_py.results.writer import Commit, Folder, Writer
 from darknet_py.sources.feed import Feed, Frame
 
 DEFAULT_FOLDER = Path("predictions")
-out_option = click.option("--out", type=PATH, help=f"The folder to save in.  [default: {DEFAULT_FOLDER}]")
+out_option = click.option(
+    "--out", type=PATH, help=f"The folder to save in.  [default: {DEFAULT_FOLDER}]"
+)
 
 
 class Printer(Writer):
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.file = sys.stdout  # as it is now: a cluster diverts it, to keep Ray's notes out
 
     def stage(self, frame: Frame, found: Detections) -> Commit:
         text = json.dumps(found.to_dict()) if self.as_json else self._table(frame, found)
-        return lambda: say(text)
+        return lambda: say(text, self.file)
 
     def _table(self, frame: Frame, found: Detections) -> str:
         title = f"{frame.title} ({found.width}x{found.height}): {plural(len(found), 'object')}"
         rows = [
             [label, f"{score:.3f}", *map(round, box)]
-            for label, score, box in zip(found.labels, found.confidence, found.xyxy.tolist(), strict=True)
+            for label, score, box in zip(
+                found.labels, found.confidence, found.xyxy.tolist(), strict=True
+            )
         ]
         heading = ["label", "confidence", "left", "top", "right", "bottom"]
         return f"{title}\n{table([heading, *rows], '<>>>>>', '  ')}" if rows else title
@@ -64,7 +70,11 @@ class Outputs:
 
     @property
     def _other_records(self) -> dict[type[records.RecordFile], Path]:
-        paths = {records.Csv: self.csv, records.DarknetJson: self.darknet_json, records.CocoJson: self.coco_json}
+        paths = {
+            records.Csv: self.csv,
+            records.DarknetJson: self.darknet_json,
+            records.CocoJson: self.coco_json,
+        }
         return {kind: path for kind, path in paths.items() if path}
 
     @property
@@ -72,7 +82,9 @@ class Outputs:
         """The folders that receive pictures, and that a scan must therefore skip."""
         return [self.out or DEFAULT_FOLDER, *filter(None, [self.crops])]
 
-    def open(self, stack: ExitStack, feed: Feed, names: Sequence[str], inputs: Sequence[AnyPath]) -> list[Writer]:
+    def open(
+        self, stack: ExitStack, feed: Feed, names: Sequence[str], inputs: Sequence[AnyPath]
+    ) -> list[Writer]:
         """Open the writers. When resuming, also take the pictures that are done out of the feed."""
         sources = [entry.source for entry in feed.known]
         resuming = self.resume and self.jsonl is not None and self.jsonl.exists()
@@ -81,9 +93,16 @@ class Outputs:
         writers: list[Writer] = [media.Window()] if self.show else []
         writers.insert(0, Printer(self.as_json))
         if not self.no_save:
-            annotated = media.Annotated(Folder(self.folders[0], sources), record_live=bool(self.out))
+            annotated = media.Annotated(
+                Folder(self.folders[0], sources), record_live=bool(self.out)
+            )
             writers.append(annotated)
-            stack.callback(lambda: annotated.count and note(f"Saved {plural(annotated.count, 'file')} in {self.folders[0]}"))
+            stack.callback(
+                lambda: (
+                    annotated.count
+                    and note(f"Saved {plural(annotated.count, 'file')} in {self.folders[0]}")
+                )
+            )
         if self.crops:
             writers.append(media.Crops(Folder(self.crops, sources)))
         if self.labels:
@@ -92,7 +111,9 @@ class Outputs:
             stack.callback(writer.close)
         return [*writers, *self._open_records(stack, feed, names, resuming)]
 
-    def _open_records(self, stack: ExitStack, feed: Feed, names: Sequence[str], resuming: bool) -> list[Writer]:
+    def _open_records(
+        self, stack: ExitStack, feed: Feed, names: Sequence[str], resuming: bool
+    ) -> list[Writer]:
         done, kept_bytes = set(), 0
         if self.jsonl and resuming:
             if any(not isinstance(entry, Frame) for entry in feed.known):
@@ -102,7 +123,9 @@ class Outputs:
                 kept_bytes = end
             feed.drop_pictures(done)
             note(f"Resuming after {plural(len(done), 'picture')}.")
-        files = [stack.enter_context(closing(kind(path))) for kind, path in self._other_records.items()]
+        files = [
+            stack.enter_context(closing(kind(path))) for kind, path in self._other_records.items()
+        ]
         if self.jsonl is None:
             return [*files]
         for found, _ in records.read_journal(self.jsonl, names) if done and files else ():

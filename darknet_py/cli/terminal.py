@@ -6,13 +6,13 @@ import math
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
 
-def _write(text: str, to_stderr: bool) -> None:
-    file = sys.stderr if to_stderr else sys.stdout
+def say(text: str, file: TextIO | None = None) -> None:
+    file = file or sys.stdout
     # Control codes in a user's names or paths must not reach the terminal.
     if not text.replace("\n", "").isprintable():
         text = "".join("?" if c != "\n" and unicodedata.category(c) == "Cc" else c for c in text)
@@ -22,12 +22,8 @@ def _write(text: str, to_stderr: bool) -> None:
         print(text, file=file, flush=True)
 
 
-def say(text: str) -> None:
-    _write(text, to_stderr=False)
-
-
 def note(text: str) -> None:
-    _write(text, to_stderr=True)
+    say(text, sys.stderr)
 
 
 def report(error: object) -> None:
@@ -47,7 +43,10 @@ def progress(items: Iterable[T], total: float, unit: str = "picture") -> Iterabl
 
 
 def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
 
 
 def table(rows: Sequence[Sequence[object]], align: str, indent: str = "") -> str:
@@ -58,4 +57,6 @@ def table(rows: Sequence[Sequence[object]], align: str, indent: str = "") -> str
     def padded(cell: str, width: int, side: str) -> str:
         return f"{cell:{side}{width + len(cell) - _width(cell)}}"
 
-    return "\n".join((indent + "  ".join(map(padded, row, widths, align))).rstrip() for row in cells)
+    return "\n".join(
+        (indent + "  ".join(map(padded, row, widths, align))).rstrip() for row in cells
+    )

@@ -31,7 +31,13 @@ class _Reporter:
         if self.bar is None:
             from tqdm import tqdm
 
-            self.bar = tqdm(total=1, bar_format="{percentage:3.0f}%|{bar}| {desc}", leave=False, disable=None, miniters=0)
+            self.bar = tqdm(
+                total=1,
+                bar_format="{percentage:3.0f}%|{bar}| {desc}",
+                leave=False,
+                disable=None,
+                miniters=0,
+            )
         self.bar.set_description_str(f"{_clock(seconds_left)} left", refresh=False)
         self.bar.update(min(progress, 1) - self.bar.n)
 
@@ -53,11 +59,20 @@ class _Reporter:
 @click.option("--weights", type=PATH, help="A backbone or a whole model to start from.")
 @click.option("--out", type=PATH, required=True, help="A folder for this run.")
 @click.option("--epochs", type=click.IntRange(1), help="[default: 100, or more for few pictures]")
-@click.option("--minutes", type=click.FloatRange(0, 1e6, min_open=True), help="Train for this long instead.")
+@click.option(
+    "--minutes", type=click.FloatRange(0, 1e6, min_open=True), help="Train for this long instead."
+)
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @click.option("--batch", type=click.IntRange(2, 4096), help="[default: as suits the device]")
 @click.option("--freeze", type=click.IntRange(0), help="Leave this many first layers as they are.")
-@click.option("--cache", type=click.FloatRange(0), default=2, show_default=True, metavar="GIB", help="Memory for decoded pictures.")
+@click.option(
+    "--cache",
+    type=click.FloatRange(0),
+    default=2,
+    show_default=True,
+    metavar="GIB",
+    help="Memory for decoded pictures.",
+)
 @device_option
 @click.option("--seed", type=click.IntRange(0, 2**32), default=0, show_default=True)
 def command(**options: Any) -> None:
@@ -65,7 +80,7 @@ def command(**options: Any) -> None:
 
     \b
     Example:
-      darknet-py train --cfg cells.cfg --data obj.data --weights yolov4-tiny.weights --out runs/cells
+      darknet-py train --cfg cells.cfg --data obj.data --weights yolov4-tiny.weights --out run
     """
     if options["epochs"] and options["minutes"]:
         raise click.UsageError("Give either --epochs or --minutes, not both.")
@@ -77,6 +92,8 @@ def command(**options: Any) -> None:
         record = train(job, reporter)
     if record is not None:
         best, folder = record.best, RunFolder(job.out)
-        say(f"{folder.best}: epoch {best.number}, validation AP50 {best.ap50:.3f}, AP {best.ap:.3f}")
+        say(
+            f"{folder.best}: epoch {best.number}, validation AP50 {best.ap50:.3f}, AP {best.ap:.3f}"
+        )
         use = ["darknet-py", "detect", "--cfg", str(folder.cfg), "--weights", str(folder.best)]
         note(f"Try it: {shlex.join(use)} PICTURE")

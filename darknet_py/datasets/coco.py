@@ -30,7 +30,7 @@ _SPELLINGS = {
 
 
 def read_coco(path: AnyPath, names: Sequence[str], images: AnyPath | None = None) -> list[Sample]:
-    """Read annotations whose pictures are in `images`, or else beside the file or in its images/."""
+    """Read annotations whose pictures are in `images`, or beside the file, or in its images/."""
     try:
         content = json.loads(read_text(path, "COCO annotations", limits.TEXT_BYTES))
         return _samples(content, Path(path), names, images)
@@ -38,17 +38,22 @@ def read_coco(path: AnyPath, names: Sequence[str], images: AnyPath | None = None
         raise DarknetError(f"{path}:{error.lineno}: this is not JSON ({error.msg}).") from error
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise DarknetError(
-            f"{path}: these are not COCO annotations ({type(error).__name__}: {shorten(str(error))}). "
+            f"{path}: these are not COCO annotations ({type(error).__name__}: "
+            f"{shorten(str(error))}). "
             "They need images, annotations and categories."
         ) from error
 
 
-def _samples(content: Any, path: Path, names: Sequence[str], images: AnyPath | None) -> list[Sample]:
+def _samples(
+    content: Any, path: Path, names: Sequence[str], images: AnyPath | None
+) -> list[Sample]:
     objects = defaultdict(list)
     for one in content["annotations"]:
         objects[one["image_id"]].append(one)
     if strays := objects.keys() - {image["id"] for image in content["images"]}:
-        raise DarknetError(f"{path}: an annotation has image_id {strays.pop()!r}, but no image does.")
+        raise DarknetError(
+            f"{path}: an annotation has image_id {strays.pop()!r}, but no image does."
+        )
     used = {one["category_id"] for one in content["annotations"]}
     classes = _class_map(content["categories"], used, names, path)
     folders = [Path(images)] if images else [path.parent / "images", path.parent]
@@ -57,7 +62,9 @@ def _samples(content: Any, path: Path, names: Sequence[str], images: AnyPath | N
         places = [folder / image["file_name"].replace("\\", "/") for folder in folders]
         file = next(filter(Path.is_file, places), None)
         if file is None:
-            faults.append(f"{path}: the picture {places[0]} is missing. Name its folder with --images.")
+            faults.append(
+                f"{path}: the picture {places[0]} is missing. Name its folder with --images."
+            )
             continue
         size = (image["width"], image["height"]) if image.get("width") else picture_size(file)
         own = objects[image["id"]]
@@ -88,6 +95,7 @@ def _class_map(categories: Any, used: set[Any], names: Sequence[str], path: Path
         return by_rank
     stranger = called[min(used - by_name.keys())]
     raise DarknetError(
-        f"{path}: the model has no class '{shorten(stranger)}', and its {len(names)} classes do not "
+        f"{path}: the model has no class '{shorten(stranger)}', "
+        f"and its {len(names)} classes do not "
         f"match the {len(called)} categories by order. Give --names with the categories' names."
     )

@@ -12,7 +12,9 @@ from darknet_py.formats.files import AnyPath
 from darknet_py.formats.names import DataFile
 
 
-def open_dataset(path: AnyPath, names: Sequence[str], images: AnyPath | None = None, training: bool = False) -> list[Sample]:
+def open_dataset(
+    path: AnyPath, names: Sequence[str], images: AnyPath | None = None, training: bool = False
+) -> list[Sample]:
     """Read a .data file, a list of pictures, a folder or COCO JSON.
 
     Of a .data file, this is the train list if `training`, and otherwise the valid one.

@@ -22,4 +22,6 @@ class Sample:
 
     def only(self, classes: Indices) -> Sample:
         keep = np.isin(self.classes, classes)
-        return Sample(self.path, self.classes[keep], self.boxes[keep], self.optional[keep], self.origin)
+        return Sample(
+            self.path, self.classes[keep], self.boxes[keep], self.optional[keep], self.origin
+        )

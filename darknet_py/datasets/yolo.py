@@ -36,14 +36,17 @@ def read_samples(source: AnyPath, classes: int) -> list[Sample]:
     for origin, path in listed:
         try:
             if not os.path.isfile(path):
-                raise DarknetError(f"{origin}: the picture {path} is missing. Correct or drop the line.")
+                raise DarknetError(
+                    f"{origin}: the picture {path} is missing. Correct or drop the line."
+                )
             samples.append(_sample(path, classes, origin))
         except DarknetError as error:
             faults.append(error)
     refuse_all(faults)
     if not any(len(sample.classes) for sample in samples):
         raise DarknetError(
-            f"{source}: none of its {len(samples):,} pictures has a labelled object. Put each one's "
+            f"{source}: none of its {len(samples):,} pictures has a labelled object. "
+            "Put each one's "
             ".txt file beside it, or in a labels/ folder beside the pictures' folder."
         )
     return samples
@@ -51,7 +54,11 @@ def read_samples(source: AnyPath, classes: int) -> list[Sample]:
 
 def _sample(path: str, classes: int, origin: str) -> Sample:
     labels = find_labels(path)
-    kinds, boxes = read_labels(labels, classes) if labels else (np.empty(0, np.intp), np.empty((0, 4), np.float32))
+    kinds, boxes = (
+        read_labels(labels, classes)
+        if labels
+        else (np.empty(0, np.intp), np.empty((0, 4), np.float32))
+    )
     return Sample(path, kinds, to_corners(boxes), np.zeros(len(kinds), bool), origin)
 
 

@@ -96,7 +96,11 @@ class Detector:
         return self.engine.forward(images)
 
     def detect(
-        self, picture: Picture, conf: float = Settings.conf, iou: float = Settings.iou, **options: Any
+        self,
+        picture: Picture,
+        conf: float = Settings.conf,
+        iou: float = Settings.iou,
+        **options: Any,
     ) -> Detections:
         """Search a path, encoded bytes, a PIL image or a BGR uint8 array.
 
@@ -118,7 +122,7 @@ class Detector:
         on_error: Callable[[DarknetError], object] | None = None,
         **options: Any,
     ) -> Iterator[Detections]:
-        """Search files, folders, globs, lists, videos, cameras, URLs or arrays, lazily and in order.
+        """Search files, folders, globs, lists, videos, cameras, URLs or arrays, lazily, in order.
 
         A file that cannot be read raises in its turn, or goes to `on_error` if that is given.
         """
@@ -139,7 +143,9 @@ class Detector:
         length = feed.length
         # Reading ahead of a live source would only make its results stale.
         engine = self.engine if feed.may_be_live else self.engine.for_run(length)
-        size, workers = (1, 0) if feed.may_be_live or length < 2 else (batch or engine.batch, engine.workers)
+        size, workers = (
+            (1, 0) if feed.may_be_live or length < 2 else (batch or engine.batch, engine.workers)
+        )
 
         def work(frames: Sequence[Frame | DarknetError]) -> list[T | DarknetError]:
             loaded = [self._try_load(frame) for frame in frames]

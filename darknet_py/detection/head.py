@@ -41,8 +41,10 @@ def search(
     sizes = [(pixels.shape[1], pixels.shape[0]) for pixels in pictures]
     fits = [Fit.of(size, (network.width, network.height), letterbox) for size in sizes]
     found = []
-    for rows, fit, size in zip(engine.rows(pictures, fits, settings.conf), fits, sizes, strict=True):
-        # Darknet takes the kind of NMS from the last head, and measures in fractions of the picture.
+    for rows, fit, size in zip(
+        engine.rows(pictures, fits, settings.conf), fits, sizes, strict=True
+    ):
+        # Darknet takes the kind of NMS from the last head, and measures in fractions.
         boxes = select(network.heads[-1], rows, fit, settings, wanted)
         found.append(boxes._replace(xyxy=boxes.xyxy * scale_of(*size)))
     return found

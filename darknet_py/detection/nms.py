@@ -14,7 +14,11 @@ _PAIRS = 32_768  # compared at a time, so that the arrays stay in the processor'
 
 
 def suppress(
-    boxes: Floats, scores: Floats, groups: Indices, limit: float, distance_power: float | None = None
+    boxes: Floats,
+    scores: Floats,
+    groups: Indices,
+    limit: float,
+    distance_power: float | None = None,
 ) -> Indices:
     """Return the indices that survive, by group and then by descending score.
 
@@ -56,7 +60,13 @@ def _settle(boxes: Floats, groups: Indices, limit: float, power: float | None) -
         alive = survives
 
 
-def _clashes(ours: Floats, theirs: Floats, limit: float, power: float | None, rivals: NDArray[np.bool_] | bool = True) -> tuple[Indices, Indices]:
+def _clashes(
+    ours: Floats,
+    theirs: Floats,
+    limit: float,
+    power: float | None,
+    rivals: NDArray[np.bool_] | bool = True,
+) -> tuple[Indices, Indices]:
     """The pairs of indices whose measure is above the limit."""
     theirs = np.asfortranarray(theirs)  # each edge in one run of memory
     shared = intersections(ours[:, None], theirs)
@@ -74,7 +84,7 @@ def _clashes(ours: Floats, theirs: Floats, limit: float, power: float | None, ri
 
 
 def soften(boxes: Floats, scores: Floats, groups: Indices, conf: float) -> tuple[Indices, Floats]:
-    """Gaussian Soft-NMS. Return the indices whose decayed scores stay above `conf`, and those scores."""
+    """Gaussian Soft-NMS. Return the indices that stay above `conf`, and their decayed scores."""
     kept, decayed = [], []
     for group in np.unique(groups):
         left = np.flatnonzero(groups == group)

@@ -40,7 +40,9 @@ def _starts(length: int, tile: int) -> list[int]:
     return [round(spare * n / max(steps, 1)) for n in range(steps + 1)]
 
 
-def search_tiles(engine: Engine, pixels: Pixels, settings: Settings, wanted: Indices | None) -> Boxes:
+def search_tiles(
+    engine: Engine, pixels: Pixels, settings: Settings, wanted: Indices | None
+) -> Boxes:
     size = (pixels.shape[1], pixels.shape[0])
     tiles = list(windows(size, (engine.network.width, engine.network.height)))
     parts = []
@@ -49,7 +51,9 @@ def search_tiles(engine: Engine, pixels: Pixels, settings: Settings, wanted: Ind
         parts += search(engine, crops, settings, wanted)
     boxes = Boxes(*map(np.concatenate, zip(*parts, strict=True)))
     origins = np.repeat(np.array(tiles, np.float32), [len(part.scores) for part in parts], axis=0)
-    return merge(boxes._replace(xyxy=boxes.xyxy + origins[:, [0, 1, 0, 1]]), origins, size, settings)
+    return merge(
+        boxes._replace(xyxy=boxes.xyxy + origins[:, [0, 1, 0, 1]]), origins, size, settings
+    )
 
 
 def merge(boxes: Boxes, origins: Floats, size: Pair, settings: Settings) -> Boxes:
@@ -68,7 +72,11 @@ def merge(boxes: Boxes, origins: Floats, size: Pair, settings: Settings) -> Boxe
             best, waiting = waiting[0], waiting[1:]
             near = waiting[intersections(xyxy[best], xyxy[waiting]) > 0]
             near = near[(origins[near] != origins[best]).any(1)]  # NMS has settled each tile
-            same = near[_same_object(xyxy[best], origins[best], xyxy[near], origins[near], cut[near], settings)]
+            same = near[
+                _same_object(
+                    xyxy[best], origins[best], xyxy[near], origins[near], cut[near], settings
+                )
+            ]
             if cut[best] and len(same):  # no tile saw it whole, so join the pieces
                 xyxy[best, :2] = np.minimum(xyxy[best, :2], xyxy[same, :2].min(0))
                 xyxy[best, 2:] = np.maximum(xyxy[best, 2:], xyxy[same, 2:].max(0))
@@ -78,7 +86,12 @@ def merge(boxes: Boxes, origins: Floats, size: Pair, settings: Settings) -> Boxe
 
 
 def _same_object(
-    box: Floats, origin: Floats, others: Floats, origins: Floats, cut: np.ndarray, settings: Settings
+    box: Floats,
+    origin: Floats,
+    others: Floats,
+    origins: Floats,
+    cut: np.ndarray,
+    settings: Settings,
 ) -> np.ndarray:
     # Two views are compared on the ground that both tiles saw.
     low, high = np.maximum(origin[:2], origins[:, :2]), np.minimum(origin[2:], origins[:, 2:])

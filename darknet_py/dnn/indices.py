@@ -1,4 +1,4 @@
-"""Index arrays were (n, 1) up to OpenCV 4.5.3 and are (n,) since. These serve scripts of both ages."""
+"""Index arrays were (n, 1) up to OpenCV 4.5.3 and are (n,) since. These serve as both."""
 
 from __future__ import annotations
 

@@ -29,15 +29,28 @@ class DetectionModel:
         self.setInputParams()
 
     def setInputParams(
-        self, scale: Any = 1.0, size: Any = (0, 0), mean: Any = 0, swapRB: bool = False, crop: bool = False
+        self,
+        scale: Any = 1.0,
+        size: Any = (0, 0),
+        mean: Any = 0,
+        swapRB: bool = False,
+        crop: bool = False,
     ) -> None:
-        self._input = {"scalefactor": scale, "size": size, "mean": mean, "swapRB": swapRB, "crop": crop}
+        self._input = {
+            "scalefactor": scale,
+            "size": size,
+            "mean": mean,
+            "swapRB": swapRB,
+            "crop": crop,
+        }
 
     def _set(self, **values: Any) -> DetectionModel:
         self._input.update(values)
         return self
 
-    def setInputSize(self, size: Any = None, height: int | None = None, width: int | None = None) -> DetectionModel:
+    def setInputSize(
+        self, size: Any = None, height: int | None = None, width: int | None = None
+    ) -> DetectionModel:
         return self._set(size=size if height is None else (width or size, height))
 
     def setInputScale(self, scale: Any) -> DetectionModel:
@@ -71,23 +84,36 @@ class DetectionModel:
 
     def predict(self, frame: np.ndarray) -> Any:
         if not all(self._input["size"]):
-            raise UsageError("The input size is not set. Call setInputParams(size=(416, 416), ...) first.")
+            raise UsageError(
+                "The input size is not set. Call setInputParams(size=(416, 416), ...) first."
+            )
         scale = float(np.ravel(self._input["scalefactor"])[0])  # it may come as one value a channel
         self._net.setInput(cv2.dnn.blobFromImage(frame, **self._input | {"scalefactor": scale}))
         return self._net.forward(self._net.getUnconnectedOutLayersNames())
 
-    def detect(self, frame: np.ndarray, confThreshold: float = 0.5, nmsThreshold: float = 0) -> tuple[Any, Any, Any]:
+    def detect(
+        self, frame: np.ndarray, confThreshold: float = 0.5, nmsThreshold: float = 0
+    ) -> tuple[Any, Any, Any]:
         """Return class ids, scores, and boxes as left, top, width and height."""
         rows = np.concatenate(self.predict(frame))
         rows = rows[np.unique(np.flatnonzero(rows[:, 5:] >= confThreshold) // (rows.shape[1] - 5))]
         classes, scores = rows[:, 5:].argmax(1), rows[:, 5:].max(1)
         size = np.array(frame.shape[1::-1], np.int32)
-        centres, extents = ((rows[:, n : n + 2] * size.astype(np.float32)).clip(-1e9, 1e9).astype(np.int32) for n in (0, 2))
+        centres, extents = (
+            (rows[:, n : n + 2] * size.astype(np.float32)).clip(-1e9, 1e9).astype(np.int32)
+            for n in (0, 2)
+        )
         corners = (centres - extents // 2).clip(0, size - 1)
         boxes = np.hstack([corners, extents.clip(1, size - corners)])
         kept = np.arange(len(rows))
         if nmsThreshold and len(rows):
-            groups = [kept] if self._across_classes else [kept[classes == n] for n in np.unique(classes)]
-            survivors = (cv2.dnn.NMSBoxes(boxes[g], scores[g], confThreshold, nmsThreshold) for g in groups)
-            kept = np.concatenate([g[np.array(s, int)] for g, s in zip(groups, survivors, strict=True)])
+            groups = (
+                [kept] if self._across_classes else [kept[classes == n] for n in np.unique(classes)]
+            )
+            survivors = (
+                cv2.dnn.NMSBoxes(boxes[g], scores[g], confThreshold, nmsThreshold) for g in groups
+            )
+            kept = np.concatenate(
+                [g[np.array(s, int)] for g, s in zip(groups, survivors, strict=True)]
+            )
         return (as_indices(classes[kept]), scores[kept], boxes[kept]) if len(kept) else ((), (), ())

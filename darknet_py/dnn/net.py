@@ -32,13 +32,17 @@ _TARGET_CPU, _TARGET_CUDA_FP16 = 0, 7
 _SIZES_KEPT = 4
 
 
-def darknet_files(model: Any = "", config: Any = "", framework: Any = "", *_: Any, **more: Any) -> tuple[Any, Any] | None:
+def darknet_files(
+    model: Any = "", config: Any = "", framework: Any = "", *_: Any, **more: Any
+) -> tuple[Any, Any] | None:
     """The cfg and the weights among readNet's arguments, or None if those are another format's."""
     if "bufferModel" in more:
         model, config = more["bufferModel"], more.get("bufferConfig")
     elif isinstance(model, str) and model.lower() == "darknet":
         model, config, framework = config, framework, model
-    suffixes = [Path(x).suffix.lower() if isinstance(x, str | os.PathLike) else "" for x in (model, config)]
+    suffixes = [
+        Path(x).suffix.lower() if isinstance(x, str | os.PathLike) else "" for x in (model, config)
+    ]
     if suffixes[0] == ".cfg" or suffixes[1] == ".weights":
         return model, config
     if suffixes[0] == ".weights" or suffixes[1] == ".cfg" or str(framework).lower() == "darknet":
@@ -53,7 +57,11 @@ class Net:
         with ExitStack() as stack:
             self._network = parse_cfg(_as_path(cfg, "buffer.cfg", stack))
             given = weights is not None and not (isinstance(weights, str) and not weights)
-            self._weights = read_weights(self._network, _as_path(weights, "buffer.weights", stack)) if given else None
+            self._weights = (
+                read_weights(self._network, _as_path(weights, "buffer.weights", stack))
+                if given
+                else None
+            )
         self._stages = stages(self._network)
         last_stages = {stage.layer: stage for stage in self._stages}
         self._outputs = [last_stages[node.layer.index] for node in self._network.outputs]
@@ -61,7 +69,9 @@ class Net:
         self._blob: Floats | None = None
         self._heads: list[Floats] | None = None
         self._ticks = 0
-        self._engine: Callable[[int, int, int | None], Engine] = lru_cache(_SIZES_KEPT)(self._open_engine)
+        self._engine: Callable[[int, int, int | None], Engine] = lru_cache(_SIZES_KEPT)(
+            self._open_engine
+        )
 
     def empty(self) -> bool:
         return False
@@ -76,7 +86,9 @@ class Net:
         """A layer's `name` and `type`, by its name or by its position, counted from 1."""
         number = self.getLayerId(layer) if isinstance(layer, str) else layer
         if not 1 <= number <= len(self._stages):
-            raise UsageError(f"The network has no layer {layer!r}.{suggest(str(layer), self.getLayerNames())}")
+            raise UsageError(
+                f"The network has no layer {layer!r}.{suggest(str(layer), self.getLayerNames())}"
+            )
         return self._stages[number - 1]
 
     def getUnconnectedOutLayers(self) -> Any:
@@ -95,13 +107,17 @@ class Net:
         self._target = targetId
 
     def getPerfProfile(self) -> tuple[int, np.ndarray]:
-        """The ticks of the last forward pass. Layers are fused, so each one's share is given as 0."""
+        """The ticks of the last forward pass. Layers are fused, so each one's share is 0."""
         return self._ticks, np.zeros(len(self._stages))
 
-    def setInput(self, blob: np.ndarray, name: str = "", scalefactor: float = 1.0, mean: Any = 0) -> None:
+    def setInput(
+        self, blob: np.ndarray, name: str = "", scalefactor: float = 1.0, mean: Any = 0
+    ) -> None:
         channels = self._network.channels
         if np.ndim(blob) != 4 or blob.shape[1] != channels:
-            raise UsageError(f"Expected a blob of shape (B, {channels}, H, W), but got {np.shape(blob)}.")
+            raise UsageError(
+                f"Expected a blob of shape (B, {channels}, H, W), but got {np.shape(blob)}."
+            )
         # One copy both frees the caller's array and puts the channels last, as engines want them.
         pixels = np.stack([cv2.merge(list(image.astype(np.float32, copy=False))) for image in blob])
         pixels = pixels.reshape(*pixels.shape[:3], channels)
@@ -130,7 +146,9 @@ class Net:
 
     def _output(self, stage: Stage) -> Floats:
         if self._weights is None or self._blob is None:
-            raise UsageError("forward needs a network that was loaded with weights, and setInput first.")
+            raise UsageError(
+                "forward needs a network that was loaded with weights, and setInput first."
+            )
         size = self._blob.shape[3], self._blob.shape[2]
         if stage not in self._outputs:
             return inner_output(self._network.resized(*size), self._weights, stage, self._blob)
@@ -154,7 +172,13 @@ def _as_path(given: Any, name: str, stack: ExitStack) -> Path:
 def _opencv_rows(head: Head, raw: Floats, size: Pair) -> Floats:
     """Boxes as fractions, objectness, and final scores, of which the low ones are zeroed."""
     options, entries = head.section.options, split_anchors(head, raw)
-    floor = options["thresh"].number() if "thresh" in options else 0.001 if head.kind == "region" else 0.2
+    floor = (
+        options["thresh"].number()
+        if "thresh" in options
+        else 0.001
+        if head.kind == "region"
+        else 0.2
+    )
     rows = decode_where(head, entries, np.ones(entries.shape[:3], bool), size)
     rows[:, :4] /= scale_of(*size)
     scores = head.scores(rows)

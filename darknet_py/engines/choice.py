@@ -67,7 +67,9 @@ def pick_engine(engine: str, device: str, precision: str) -> tuple[str, str]:
         raise UsageError("The openvino engine runs on the cpu device only, and int8 needs it.")
     if needs_openvino and not has_openvino:
         raise UsageError("OpenVINO is not installed. Run 'pip install openvino', or use torch.")
-    return ("openvino" if has_openvino and device == "cpu" and engine != "torch" else "torch"), device
+    return (
+        "openvino" if has_openvino and device == "cpu" and engine != "torch" else "torch"
+    ), device
 
 
 def useful_precisions(engine: str, device: str) -> list[str]:
@@ -95,7 +97,9 @@ def open_engine(
     """Make an engine. It takes the tensors over from `weights`."""
     engine, device = pick_engine(engine, device, precision)
     if precision in ("fp16", "bf16") and precision not in useful_precisions(engine, device):
-        warn(f"This {device} has no {precision} arithmetic and would gain nothing, so fp32 is used.")
+        warn(
+            f"This {device} has no {precision} arithmetic and would gain nothing, so fp32 is used."
+        )
         precision = "fp32"
     network, weights = fold_batch_norm(network, weights)
     if engine == "openvino":
@@ -104,4 +108,6 @@ def open_engine(
         return OpenVinoEngine.open(network, weights, precision, threads, calibration)
     from darknet_py.engines.torch import GpuEngine, TorchEngine
 
-    return (TorchEngine if device == "cpu" else GpuEngine)(network, weights, device, precision, threads)
+    return (TorchEngine if device == "cpu" else GpuEngine)(
+        network, weights, device, precision, threads
+    )

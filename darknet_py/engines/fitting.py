@@ -52,7 +52,7 @@ class Fit:
         return (boxes - margin) / np.array([w, h, w, h], np.float32)
 
     def apply(self, pixels: Pixels) -> Floats:
-        """Return the input: (channels, height, width), RGB, in 0..1, and channels-last in memory."""
+        """Return the input: (channels, height, width), RGB, in 0..1, channels-last in memory."""
         rows, columns, channels = pixels.shape
         (left, top), (w, h) = self.offset, self.scaled
         canvas = np.empty((self.canvas[1], self.canvas[0], channels), np.float32)
@@ -84,7 +84,9 @@ class _Taps:
     def neighbours(self) -> tuple[NDArray[np.intp], Floats]:
         """Each sample's two source positions, and their weights. Corners are aligned."""
         steps = np.arange(self.first, self.first + self.count).clip(0, self.scaled - 1)
-        positions = steps.astype(np.float32) * np.float32((self.source - 1) / max(self.scaled - 1, 1))
+        positions = steps.astype(np.float32) * np.float32(
+            (self.source - 1) / max(self.scaled - 1, 1)
+        )
         share, lower = np.modf(positions)
         pairs = np.minimum(lower.astype(np.intp)[:, None] + [0, 1], self.source - 1)
         return pairs, np.stack([1 - share, share], 1)

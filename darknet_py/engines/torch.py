@@ -1,4 +1,4 @@
-"""The torch module as an engine: as it is on a CPU, and with the whole path on the device on a GPU."""
+"""The torch module as an engine: plain on a CPU, and with the whole path on the device on a GPU."""
 
 from __future__ import annotations
 
@@ -55,7 +55,11 @@ class TorchEngine(Engine):
     def _running(self) -> Iterator[None]:
         """Turn TF32 and autocast off, and give the caller's settings back afterwards."""
         convolutions = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-        with _TORCH_SETTINGS, torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        with (
+            _TORCH_SETTINGS,
+            torch.inference_mode(),
+            torch.autocast(self.device.type, enabled=False),
+        ):
             before = convolutions.fp32_precision, torch.get_num_threads()
             convolutions.fp32_precision = "ieee"
             torch.set_num_threads(self.threads or before[1])
@@ -141,8 +145,9 @@ class GpuEngine(TorchEngine):
     def _record(self, canvas: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
         recording, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(self.device)
         self._decoded(canvas)  # cuDNN sets itself up for each thread, and cannot while recording
-        with torch.cuda.device(self.device), torch.cuda.graph(
-            recording, stream=stream, capture_error_mode="thread_local"
+        with (
+            torch.cuda.device(self.device),
+            torch.cuda.graph(recording, stream=stream, capture_error_mode="thread_local"),
         ):
             return recording, canvas, self._decoded(canvas)
 

@@ -37,7 +37,9 @@ class Option:
     @property
     def text(self) -> str:
         """The value as a path: spaces stay, and only a mark after a space starts a comment."""
-        return check_utf8(re.split(r"\s[#;]", self.raw, maxsplit=1)[0], self.path, self.line).strip()
+        return check_utf8(
+            re.split(r"\s[#;]", self.raw, maxsplit=1)[0], self.path, self.line
+        ).strip()
 
     def error(self, message: str) -> DarknetError:
         return DarknetError(f"{self.path}:{self.line}: {self.key}={shorten(self.word)} {message}")

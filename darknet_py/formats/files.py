@@ -22,7 +22,7 @@ _IMPOSTORS = {
     rb"(?s)PK\x03\x04.{,80}data\.pkl|\x80\x02\x8a\x0a": (
         "a PyTorch checkpoint. Export it to Darknet's format with the program that made it"
     ),
-    rb"PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": "an archive. Unpack it first",
+    rb"PK\x03\x04|\x1f\x8b\x08|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": "an archive. Unpack it",
     rb"\x89HDF": "a Keras (HDF5) model. Use the Darknet files that it was converted from",
     rb"(?s)\x08[\x03-\x0f]\x12[\x01-\x20][A-Za-z][\w.-]{3}|....TFL3": (
         "an ONNX or TFLite model. Use the Darknet files that it was converted from"
@@ -73,7 +73,7 @@ def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
 
 
 def locate(written: str, holder: AnyPath) -> Path:
-    """Find a path that is written in the file `holder`: from its folder, else from the current one."""
+    """Find a path written in the file `holder`: from its folder, else from the current one."""
     path = Path(os.path.expanduser(written.strip('"').replace("\\", "/")))
     beside = Path(holder).parent / path
     return path if not os.path.exists(beside) and os.path.exists(path) else beside
@@ -108,4 +108,6 @@ def replacing(path: AnyPath) -> Iterator[Path]:
 def write_file(path: AnyPath, content: str | bytes | memoryview) -> None:
     """Write bytes, or text as UTF-8 with any bad bytes that `read_text` kept in it."""
     with replacing(path) as scratch:
-        scratch.write_bytes(content.encode(errors="surrogateescape") if isinstance(content, str) else content)
+        scratch.write_bytes(
+            content.encode(errors="surrogateescape") if isinstance(content, str) else content
+        )

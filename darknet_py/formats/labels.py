@@ -59,7 +59,9 @@ def _parse(line: str, classes: int, where: str) -> list[float]:
             "width, and cy and h by its height, to get fractions."
         )
     if min(box[2:]) < 0 or min(box[:2]) < -_SLACK:
-        raise DarknetError(f"{where}: '{shorten(line)}' has a negative size or place. Redraw the box.")
+        raise DarknetError(
+            f"{where}: '{shorten(line)}' has a negative size or place. Redraw the box."
+        )
     return values
 
 

@@ -27,7 +27,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def load_picture(picture: Picture, alpha: bool = False) -> Pixels:
-    """Return an upright BGR picture, with a fourth channel if `alpha`. Arrays keep their channels."""
+    """Return an upright BGR picture, with alpha if asked. Arrays keep their channels."""
     if isinstance(picture, np.ndarray):
         return _checked(picture)
     if isinstance(picture, Image.Image):

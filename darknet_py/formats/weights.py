@@ -34,6 +34,8 @@ class Header:
 
 def header_readings(start: bytes) -> list[Header]:
     """Return the headers that a file's first bytes can be, the one that its version names first."""
+    if len(start) < 16:
+        return [Header()]
     start = start[:20].ljust(20, b"\0")
     short, long = (Header(*struct.unpack_from(_LAYOUTS[n], start), length=n) for n in (16, 20))  # type: ignore[misc]
     says_long = short.major * 10 + short.minor >= 2 and max(short.major, short.minor) < 1000

@@ -15,7 +15,12 @@ from darknet_py.layers.ops import NORM_EPSILON, Pair
 from darknet_py.network import Network, parse_cfg
 from darknet_py.weights import Weights, read_weights, write_weights
 
-_NORM_TENSORS = {"bias": "bias", "scale": "weight", "mean": "running_mean", "variance": "running_var"}
+_NORM_TENSORS = {
+    "bias": "bias",
+    "scale": "weight",
+    "mean": "running_mean",
+    "variance": "running_var",
+}
 
 
 class LayerModule(nn.Module):

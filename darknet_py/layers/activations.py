@@ -9,7 +9,9 @@ from darknet_py.formats.cfg import Option
 from darknet_py.layers.ops import Ops, Tensor
 
 
-def _leak_outside(ops: Ops, x: Tensor, low: float, high: float, inner: float, outer: float) -> Tensor:
+def _leak_outside(
+    ops: Ops, x: Tensor, low: float, high: float, inner: float, outer: float
+) -> Tensor:
     return ops.clamp(x, low, high) * (inner - outer) + x * outer
 
 
@@ -59,7 +61,8 @@ def read_activation(option: Option) -> str:
     name = option.word
     if name not in ACTIVATIONS:
         raise option.error(
-            f"is not a Darknet activation.{suggest(_OTHER_FRAMEWORKS.get(name, name), ACTIVATIONS)} "
+            "is not a Darknet "
+            f"activation.{suggest(_OTHER_FRAMEWORKS.get(name, name), ACTIVATIONS)} "
             "Darknet would have used relu, so write relu if Darknet trained the weights."
         )
     if option.has_comment and name != "relu":

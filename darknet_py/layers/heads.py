@@ -85,18 +85,24 @@ class Head(Layer):
         if node.shape.channels != self.channels:
             self._refuse_channels(node.shape.channels, earlier)
         if len(self.anchors) != 2 * self.num:
-            fate = "the rest are dropped" if len(self.anchors) > 2 * self.num else "the rest are 0.5"
-            message = f"anchors has {len(self.anchors)} values, but num={self.num} takes {2 * self.num}"
+            fate = (
+                "the rest are dropped" if len(self.anchors) > 2 * self.num else "the rest are 0.5"
+            )
+            message = (
+                f"anchors has {len(self.anchors)} values, but num={self.num} takes {2 * self.num}"
+            )
             warn(str(self.error(f"{message}: {fate}.", "anchors")))
 
     def _refuse_channels(self, found: int, earlier: Sequence[Node]) -> None:
         count = len(self.used_anchors)
-        head = f"the [{self.kind}] on line {self.line}, which has {count} anchors and {self.classes} classes"
+        head = f"the [{self.kind}] on line {self.line}"
+        head += f", which has {count} anchors and {self.classes} classes"
         product = f"{count} * ({self.entries - self.classes} + {self.classes})"
         feeder = earlier[-1].layer if earlier else self
         for name in feeder.resized_to(self.channels):
             raise feeder.error(
-                f"{name}={found} does not fit {head}.\nSet {name}={self.channels}, that is {product}.",
+                f"{name}={found} does not fit {head}.\n"
+                f"Set {name}={self.channels}, that is {product}.",
                 name,
             )
         raise self.error(

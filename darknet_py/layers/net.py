@@ -10,11 +10,12 @@ from darknet_py.layers.base import Keyed, Shape, flag, integer
 @dataclass(frozen=True, kw_only=True)
 class Net(Keyed):
     ignored = """
-        batch subdivisions time_steps track augment_speed sequential_subdivisions init_sequential_subdivisions
+        batch subdivisions time_steps track augment_speed sequential_subdivisions
+        init_sequential_subdivisions use_cuda_graph mosaic_bound
         try_fix_nan inputs max_batches learning_rate learning_rate_min momentum decay policy burn_in
         power step scale steps scales seq_scales gamma sgdr_cycle sgdr_mult adam B1 B2 eps
-        loss_scale dynamic_minibatch optimized_memory workspace_size_limit_MB cudnn_half use_cuda_graph
-        angle aspect saturation exposure hue flip blur gaussian_noise mixup cutmix mosaic mosaic_bound
+        loss_scale dynamic_minibatch optimized_memory workspace_size_limit_MB cudnn_half
+        angle aspect saturation exposure hue flip blur gaussian_noise mixup cutmix mosaic
         min_crop max_crop min_ratio max_ratio center resize_step label_smooth_eps attention
         adversarial_lr max_chart_loss ema_alpha weights_reject_freq equidistant_point
         badlabels_rejection_percentage num_sigmas_reject_badlabels

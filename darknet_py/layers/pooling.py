@@ -30,7 +30,9 @@ class Sliding(Layer):
         """The shape before any blur, for a window that spans `span` and this total padding."""
         down, across = self.window_strides
         room = padding - span
-        return Shape(channels, (source.height + room) // down + 1, (source.width + room) // across + 1)
+        return Shape(
+            channels, (source.height + room) // down + 1, (source.width + room) // across + 1
+        )
 
     def blurred_shape(self, shape: Shape) -> Shape:
         if not self.antialiasing:

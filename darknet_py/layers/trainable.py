@@ -91,7 +91,8 @@ class Convolutional(Sliding):
         if mine != theirs or not isinstance(other.layer, Convolutional):
             raise self.error(
                 f"share_index names layer {self.share_index} (line {other.layer.line}), whose "
-                f"kernel is {theirs.get('kernel', 'absent')}, but this layer's is {mine['kernel']}. "
+                f"kernel is {theirs.get('kernel', 'absent')}, "
+                f"but this layer's is {mine['kernel']}. "
                 "Both must be convolutions of the same shape and batch_normalize.",
                 "share_index",
             )
@@ -132,7 +133,9 @@ class Connected(Layer):
 @dataclass(frozen=True, kw_only=True)
 class BatchNorm(Layer):
     def stored(self, *sources: Shape) -> list[Blob]:
-        return [Blob(name, (sources[0].channels,)) for name in ("bias", "scale", "mean", "variance")]
+        return [
+            Blob(name, (sources[0].channels,)) for name in ("bias", "scale", "mean", "variance")
+        ]
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
         return ops.normalize(inputs[0])

@@ -46,7 +46,10 @@ class Detections:
     def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Detections:
         rows = np.atleast_1d(np.arange(len(self))[index])
         return replace(
-            self, xyxy=self.xyxy[rows], confidence=self.confidence[rows], class_id=self.class_id[rows]
+            self,
+            xyxy=self.xyxy[rows],
+            confidence=self.confidence[rows],
+            class_id=self.class_id[rows],
         )
 
     @property
@@ -85,7 +88,7 @@ class Detections:
         )
 
     def draw(self, picture: Picture | None = None) -> Pixels:
-        """Return a BGR copy of the picture, by default the one that was searched, with the boxes."""
+        """Return a BGR copy of the picture, by default the one searched, with the boxes."""
         from darknet_py.results.drawing import draw_boxes
 
         pixels = load_picture(self.picture if picture is None else picture)  # type: ignore[arg-type]

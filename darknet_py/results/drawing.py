@@ -31,7 +31,10 @@ def _patch(text: str, class_id: int, size: int) -> Pixels:
     """Text in black or white on the class's colour."""
     mask = lettering(text, size)
     if mask is None:
-        warn(f"No font here has the letters of '{text.strip()}', so its number is drawn. Install Noto fonts.")
+        warn(
+            f"No font here has the letters of '{text.strip()}', so its number is drawn. "
+            "Install Noto fonts."
+        )
         return _patch(f" class {class_id}", class_id, size)
     colour = np.array(class_colour(class_id), np.float32)
     ink = 0 if colour @ [0.114, 0.587, 0.299] > 130 else 255

@@ -83,7 +83,7 @@ def _with_pillow(path: str, text: str, size: int) -> Pixels:
 
 
 def _with_opencv(text: str, size: int) -> Pixels | None:
-    """Draw Chinese, Japanese or Korean with the font inside OpenCV 5, on a machine that has none."""
+    """Draw Chinese, Japanese or Korean with the font inside OpenCV 5, if the machine has none."""
     import cv2
 
     if not hasattr(cv2, "FontFace") or not all("\u2e80" <= letter <= "\ud7af" for letter in text):

@@ -86,7 +86,9 @@ class Crops(Writer):
             if x2 > x1 and y2 > y1:
                 place = re.sub(r'[\0-\x1f<>:"/\\|?*]', "_", label)[:60].strip(". ") or "_"
                 stem = f"{place}/{frame.stem}_{n}"
-                commits.append(_stage_picture(self.folder, stem, ".jpg", pixels[y1:y2, x1:x2], mark))
+                commits.append(
+                    _stage_picture(self.folder, stem, ".jpg", pixels[y1:y2, x1:x2], mark)
+                )
         return lambda: [commit() for commit in commits]
 
 

@@ -44,7 +44,9 @@ class _Mpeg4:
             'For H.264, run in the darknet-py folder: pip install ".[video]"'
         )
         self.cv2, self.path, self.size, self.count = import_cv2(), str(path.absolute()), size, 0
-        self.writer = self.cv2.VideoWriter(self.path, self.cv2.VideoWriter.fourcc(*"mp4v"), fps, size)
+        self.writer = self.cv2.VideoWriter(
+            self.path, self.cv2.VideoWriter.fourcc(*"mp4v"), fps, size
+        )
 
     def add(self, pixels: Pixels, number: int) -> None:
         while self.count <= number:  # this writer has no time stamps, so fill in dropped frames

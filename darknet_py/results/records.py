@@ -75,7 +75,13 @@ class Csv(RecordFile):
     def format(self, found: Detections) -> Iterator[str]:
         picture = [_as_text(found.source), found.frame, found.width, found.height]
         for one in found.to_dict()["detections"]:
-            row = [*picture, one["class_id"], _as_text(one["label"]), one["confidence"], *one["box"]]
+            row = [
+                *picture,
+                one["class_id"],
+                _as_text(one["label"]),
+                one["confidence"],
+                *one["box"],
+            ]
             csv.writer(line := io.StringIO()).writerow(row)
             yield line.getvalue()
 
@@ -105,7 +111,9 @@ class DarknetJson(JsonList):
             for one, box in zip(found.to_dict()["detections"], boxes, strict=True)
             if not one["label"].startswith("dont_show")
         ]
-        return [json.dumps({"frame_id": self.items + 1, "filename": found.source, "objects": objects})]
+        return [
+            json.dumps({"frame_id": self.items + 1, "filename": found.source, "objects": objects})
+        ]
 
 
 class CocoJson(JsonList):

@@ -115,7 +115,9 @@ class Feed:
         return sum(entry.length() if isinstance(entry, Clip) else 1 for entry in self.known)
 
     def drop_pictures(self, sources: Collection[str]) -> None:
-        self.entries = [e for e in self.entries if not (isinstance(e, Frame) and e.source in sources)]
+        self.entries = [
+            e for e in self.entries if not (isinstance(e, Frame) and e.source in sources)
+        ]
 
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:
@@ -127,7 +129,8 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
     for group in namesakes.values():
         if len(group) > 1 and not any(is_url(entry.source) for _, entry in group):
             paths = [Path(entry.source).absolute().parts for _, entry in group]
-            shared = min(len(os.path.commonprefix(paths)), len(paths[0]) - 1)
+            varies = [len(set(level)) > 1 for level in zip(*paths, strict=False)]
+            shared = varies.index(True) if any(varies) else len(varies) - 1
             for (index, entry), parts in zip(group, paths, strict=True):
                 entries[index] = replace(entry, name="-".join(parts[max(shared, 1) :]).lstrip(".-"))
     return entries
@@ -151,11 +154,15 @@ def _entries(source: Source, skip: Collection[AnyPath], position: int = 0) -> It
             copied = reuses and isinstance(item, np.ndarray | Image.Image)
             yield from _entries(item.copy() if copied else item, skip, index)  # type: ignore[union-attr]
     else:
-        raise UsageError(f"{type(source).__name__} is not a picture, a path, a camera or an iterable.")
+        raise UsageError(
+            f"{type(source).__name__} is not a picture, a path, a camera or an iterable."
+        )
 
 
 def _named(source: str | int, skip: Collection[AnyPath]) -> Iterator[Entry]:
-    if isinstance(source, int) or (source.isdecimal() and len(source) < 4 and not os.path.exists(source)):
+    if isinstance(source, int) or (
+        source.isdecimal() and len(source) < 4 and not os.path.exists(source)
+    ):
         yield Clip(int(source), f"camera {source}", f"camera{source}")
     elif is_url(source):
         shown = public_url(source)

@@ -18,7 +18,9 @@ def _suffixes(names: str) -> frozenset[str]:
 
 
 PICTURE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp gif tif tiff webp avif heic jp2 ppm pgm")
-VIDEO_SUFFIXES = _suffixes("mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg")
+VIDEO_SUFFIXES = _suffixes(
+    "mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg"
+)
 LIST_SUFFIXES = _suffixes("txt list lst")
 # What lies beside pictures in their thousands, or starts like one, and need not be opened.
 _OTHER_SUFFIXES = LIST_SUFFIXES | _suffixes("json xml csv names data cfg weights h5 hdf")
@@ -40,7 +42,7 @@ def _is_media(path: str) -> bool:
 
 
 def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str]:
-    """Yield the pictures and videos below a folder, in order. Hidden files and `skip` are left out."""
+    """Yield the pictures and videos below a folder, in order. Hidden ones and `skip` stay out."""
     seen = {os.path.realpath(path) for path in (folder, *skip)}
 
     def report(error: OSError) -> None:
@@ -77,7 +79,9 @@ def expand(source: str, skip: Collection[AnyPath] = ()) -> list[tuple[str, str]]
         pattern = os.path.expanduser(source)
         # A pattern that starts inside a skipped folder asks for it.
         outputs = [Path(folder).resolve() for folder in skip]
-        outputs = [folder for folder in outputs if not Path(pattern).resolve().is_relative_to(folder)]
+        outputs = [
+            folder for folder in outputs if not Path(pattern).resolve().is_relative_to(folder)
+        ]
         found = [
             (path, os.path.basename(path))
             for path in sorted(glob.iglob(pattern, recursive=True))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
+from queue import Empty, Queue
 from typing import Any
 
 from darknet_py.errors import DarknetError, import_cv2, reading, warn
@@ -41,15 +44,21 @@ class Video:
     def __init__(self, target: str | int, name: str) -> None:
         self.target, self.name = target, name
         self.cv2 = import_cv2()
-        self.is_file = isinstance(target, str) and not is_url(target) and not target.startswith("/dev/")
+        self.is_file = (
+            isinstance(target, str) and not is_url(target) and not target.startswith("/dev/")
+        )
         if self.is_file:
             with reading(name), open(target, "rb") as file:
                 refuse_impostor(name, file.read(512), "a video")
         self.capture = self._connect()
         if not self.capture.isOpened():
-            advice = "It is damaged or cut short" if self.is_file else "Check the address and the login"
+            advice = (
+                "It is damaged or cut short" if self.is_file else "Check the address and the login"
+            )
             raise DarknetError(f"{name}: cannot be opened as a video. {advice}.")
-        fps, count = (self.capture.get(n) for n in (self.cv2.CAP_PROP_FPS, self.cv2.CAP_PROP_FRAME_COUNT))
+        fps, count = (
+            self.capture.get(n) for n in (self.cv2.CAP_PROP_FPS, self.cv2.CAP_PROP_FRAME_COUNT)
+        )
         self.fps: float = fps if 0 < fps < 1000 else _USUAL_FPS
         self.count = int(count) if 0 < count < 2**31 else 0
         self.live = not self.is_file and not self.count
@@ -63,7 +72,12 @@ class Video:
             try:
                 if isinstance(self.target, int) or self.target.startswith("/dev/"):
                     return cv2.VideoCapture(self.target)
-                waits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
+                waits = [
+                    cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+                    _TIMEOUT_MS,
+                    cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+                    _TIMEOUT_MS,
+                ]
                 # FFmpeg would take the start of "12:30.mp4" for a protocol.
                 place = os.path.abspath(self.target) if self.is_file else self.target
                 return cv2.VideoCapture(place, cv2.CAP_FFMPEG, waits)
@@ -93,20 +107,22 @@ class Video:
             )
 
     def _newest(self) -> Iterator[tuple[int, Pixels]]:
-        from queue import Empty, Queue
-
         slot: Queue[tuple[int, Pixels]] = Queue(1)
         stop = threading.Event()
 
         def keep_reading() -> None:
             for frame in enumerate(self._reconnecting(stop)):
-                try:
+                with suppress(Empty):
                     slot.get_nowait()  # it has gone stale
-                except Empty:
-                    pass
                 slot.put(frame)
 
         reader = threading.Thread(target=keep_reading, daemon=True)
+
+        @atexit.register  # Python aborts if it ends in the middle of a read
+        def halt() -> None:
+            stop.set()
+            reader.join(_TIMEOUT_MS / 1000 + 1)
+
         reader.start()
         try:
             while reader.is_alive():
@@ -116,8 +132,8 @@ class Video:
                     continue
             raise DarknetError(f"{self.name}: reading failed.")
         finally:
-            stop.set()
-            reader.join(_TIMEOUT_MS / 1000 + 1)  # ending Python in the middle of a read can crash it
+            halt()
+            atexit.unregister(halt)
 
     def _reconnecting(self, stop: threading.Event) -> Iterator[Pixels]:
         pause = 0.0

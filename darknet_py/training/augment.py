@@ -47,8 +47,14 @@ class Augmentation:
     @classmethod
     def of(cls, network: Network) -> Augmentation:
         options = network.net.section.options
-        switches = {key: options[key].integer() != 0 for key in ("flip", "mosaic") if key in options}
-        amounts = {key: options[key].number() for key in ("hue", "saturation", "exposure") if key in options}
+        switches = {
+            key: options[key].integer() != 0 for key in ("flip", "mosaic") if key in options
+        }
+        amounts = {
+            key: options[key].number()
+            for key in ("hue", "saturation", "exposure")
+            if key in options
+        }
         return cls((network.width, network.height), network.net.letter_box, **switches, **amounts)  # type: ignore[arg-type]
 
     def view(self, pictures: Sequence[Labelled], rng: np.random.Generator) -> Labelled:
@@ -82,7 +88,9 @@ class Augmentation:
         corners = np.sort(picture.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
         whole = corners.reshape(-1, 4).astype(np.float32)
         seen = whole.clip(0, scale_of(*region))
-        keep = (areas(seen) > _VISIBLE * areas(whole)) & (seen[:, 2:] - seen[:, :2] >= _SMALLEST).all(1)
+        keep = (areas(seen) > _VISIBLE * areas(whole)) & (
+            seen[:, 2:] - seen[:, :2] >= _SMALLEST
+        ).all(1)
         return Labelled(np.atleast_3d(pixels), picture.classes[keep], seen[keep])
 
     def _recolour(self, pixels: Pixels, rng: np.random.Generator) -> Pixels:

@@ -108,14 +108,19 @@ class TrainingSet(Dataset["Batch | DarknetError"]):
     def batch(self, order: Order) -> Batch:
         rng = np.random.default_rng(order.seed)
         views = [self._view(index, order.mosaic, rng) for index in order.indices]
-        rows = [np.column_stack([np.full(len(v.classes), n), v.classes, v.boxes]) for n, v in enumerate(views)]
+        rows = [
+            np.column_stack([np.full(len(v.classes), n), v.classes, v.boxes])
+            for n, v in enumerate(views)
+        ]
         pixels = torch.from_numpy(np.stack([view.pixels for view in views]))
         return Batch(pixels, np.concatenate(rows).astype(np.float32))
 
     def __getitem__(self, order: Order) -> Batch | DarknetError:
         try:
             return self.batch(order)
-        except DarknetError as error:  # raised here, it would come back with a traceback in its text
+        except (
+            DarknetError
+        ) as error:  # raised here, it would come back with a traceback in its text
             return error
 
     def _view(self, index: int, mosaic: bool, rng: np.random.Generator) -> Labelled:
@@ -125,13 +130,17 @@ class TrainingSet(Dataset["Batch | DarknetError"]):
 
     def _labelled(self, sample: Sample) -> Labelled:
         pixels = self._cache[sample.path] if sample.path in self._cache else self._read(sample.path)
-        return Labelled(pixels, sample.classes, sample.boxes.clip(0, 1) * scale_of(*pixels.shape[1::-1]))
+        return Labelled(
+            pixels, sample.classes, sample.boxes.clip(0, 1) * scale_of(*pixels.shape[1::-1])
+        )
 
     def _read(self, path: str) -> Pixels:
         pixels = with_channels(load_picture(path, alpha=self.channels == 4), self.channels)
         # No view needs more pixels than the largest zoom shows.
         shrink = ZOOM * max(np.divide(self.augmentation.size, pixels.shape[1::-1]))
-        return np.atleast_3d(cv2.resize(pixels, None, fx=shrink, fy=shrink)) if shrink < 1 else pixels
+        return (
+            np.atleast_3d(cv2.resize(pixels, None, fx=shrink, fy=shrink)) if shrink < 1 else pixels
+        )
 
 
 class Loader:

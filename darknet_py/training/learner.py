@@ -22,7 +22,10 @@ from darknet_py.training.team import Team
 _RATES = {"taken": 5e-4, "new": 3e-3}
 _DECAY = 0.05
 _WARM_UP = 0.03  # of the run
-_AVERAGE_SPAN = (0.1, 2000)  # the average looks back this share of the steps so far, at most so many
+_AVERAGE_SPAN = (
+    0.1,
+    2000,
+)  # the average looks back this share of the steps so far, at most so many
 _LARGEST_GRADIENT = 10.0
 _CPU_MEMORY = 4 * 2**30
 _BYTES_PER_ACTIVATION = 16  # a convolution, its batch norm and its activation each keep a copy
@@ -38,7 +41,9 @@ def default_batch(network: Network, device: torch.device, pictures: int) -> int:
 
 
 class Learner:
-    def __init__(self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team) -> None:
+    def __init__(
+        self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team
+    ) -> None:
         self.device, self.steps = team.device, 0
         self.graph = graph.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         needed = feeding_heads(graph.network)
@@ -76,7 +81,9 @@ class Learner:
             group["lr"] = group["peak"] * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
         pixels = batch.pixels.to(self.device, non_blocking=True)
         images = pixels[..., rgb_order(pixels.shape[3])].permute(0, 3, 1, 2) / 255
-        with torch.autocast(self.device.type, TYPES[self.precision], enabled=self.precision != "fp32"):
+        with torch.autocast(
+            self.device.type, TYPES[self.precision], enabled=self.precision != "fp32"
+        ):
             outputs = self.model(images)
         loss = yolo_loss(self.graph.network, outputs, batch.objects)
         self.optimizer.zero_grad()
@@ -92,10 +99,17 @@ class Learner:
 
     @property
     def _parts(self) -> dict[str, Any]:
-        return {"graph": self.graph, "average": self.average, "optimizer": self.optimizer, "scaler": self.scaler}
+        return {
+            "graph": self.graph,
+            "average": self.average,
+            "optimizer": self.optimizer,
+            "scaler": self.scaler,
+        }
 
     def state(self) -> dict[str, Any]:
-        return {"steps": self.steps} | {name: part.state_dict() for name, part in self._parts.items()}
+        return {"steps": self.steps} | {
+            name: part.state_dict() for name, part in self._parts.items()
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]

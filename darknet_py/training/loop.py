@@ -73,7 +73,10 @@ class Trainer:
         self.names = class_names(self.network, data.names_path() if data.has("names") else None)
         samples, self.validation = read_split(data, self.network.classes)
         self.set = TrainingSet(samples, self.network)
-        self._note(f"Checking {len(samples):,} pictures to train on, and {len(self.validation):,} to validate on.")
+        self._note(
+            f"Checking {len(samples):,} pictures to train on, "
+            f"and {len(self.validation):,} to validate on."
+        )
         self.set.check(self.validation, job.cache * 2**30)
         self.loader = Loader(self.set, team.device)
         self.progress = self._validation_seconds = self._validated_at = 0.0
@@ -112,7 +115,10 @@ class Trainer:
             self._note(f"Resuming after epoch {len(record.history)}.")
         length = f"{record.minutes:g} minutes" if record.minutes else f"{record.epochs} epochs"
         precision = self.learner.precision
-        self._note(f"Training for {length} on {team.size} x {team.device}, in {precision}, batch {record.batch}.")
+        self._note(
+            f"Training for {length} on {team.size} x {team.device}, in {precision}, "
+            f"batch {record.batch}."
+        )
         if team.leads:
             folder.save_checkpoint(record, self.learner.state())
             folder.save_model(self.network, self.names)
@@ -122,9 +128,15 @@ class Trainer:
     def _begin(self, graph: DarknetGraph) -> Record:
         job, network, device = self.job, self.network, self.team.device
         taken = start.initialise(graph, self.source, job.weights)
-        frozen = start.layers_to_freeze(network, taken, device.type == "cpu") if job.freeze is None else job.freeze
+        frozen = (
+            start.layers_to_freeze(network, taken, device.type == "cpu")
+            if job.freeze is None
+            else job.freeze
+        )
         if frozen >= network.heads[-1].index:
-            raise DarknetError(f"Freezing {frozen} layers of {network.path} leaves nothing to train.")
+            raise DarknetError(
+                f"Freezing {frozen} layers of {network.path} leaves nothing to train."
+            )
         stored = [node.layer.index for node in network.nodes if node.own_blobs]
         new = start.spans(set(stored) - set(taken), stored)
         origin = f"Layers taken from {job.weights}: {start.spans(taken, stored)}. New: {new}."
@@ -140,12 +152,16 @@ class Trainer:
         if self.record.minutes is None:
             return epochs / (self.record.epochs or 1)
         # The last validation has to fit in too.
-        return (time.monotonic() - self._origin + self._validation_seconds) / (60 * self.record.minutes)
+        return (time.monotonic() - self._origin + self._validation_seconds) / (
+            60 * self.record.minutes
+        )
 
     @property
     def _seconds_left(self) -> float:
         since, done = self._pace
-        return max(1 - self.progress, 0) * (time.monotonic() - since) / max(self.progress - done, 1e-9)
+        return (
+            max(1 - self.progress, 0) * (time.monotonic() - since) / max(self.progress - done, 1e-9)
+        )
 
     def _train_epoch(self) -> Epoch:
         record, team, began = self.record, self.team, time.monotonic()
@@ -165,10 +181,19 @@ class Trainer:
             if self.progress >= 1:
                 break
         now = time.monotonic()
-        return Epoch(number + 1, now - self._origin, sum(losses) / len(losses), len(losses) * pictures / (now - began))
+        return Epoch(
+            number + 1,
+            now - self._origin,
+            sum(losses) / len(losses),
+            len(losses) * pictures / (now - began),
+        )
 
     def _diverged(self, epoch: int) -> DarknetError:
-        kept = f"{self.folder.last} holds the last good weights." if epoch > 1 else "No epoch was finished."
+        kept = (
+            f"{self.folder.last} holds the last good weights."
+            if epoch > 1
+            else "No epoch was finished."
+        )
         return DarknetError(
             f"Training stopped in epoch {epoch}, because the loss became NaN. {kept} "
             "Check the starting weights and the anchors, or try a larger --batch."
@@ -177,10 +202,15 @@ class Trainer:
     def _finish_epoch(self, epoch: Epoch) -> None:
         record, folder = self.record, self.folder
         weights = replace(self.learner.average.get_weights(), header=Header(seen=record.seen))
-        if not all(np.isfinite(t).all() for tensors in weights.tensors.values() for t in tensors.values()):
+        if not all(
+            np.isfinite(t).all() for tensors in weights.tensors.values() for t in tensors.values()
+        ):
             raise self._diverged(epoch.number)
         began = time.monotonic()
-        due = self.progress >= 1 or (began - self._validated_at) * _VALIDATION_SHARE >= self._validation_seconds
+        due = (
+            self.progress >= 1
+            or (began - self._validated_at) * _VALIDATION_SHARE >= self._validation_seconds
+        )
         if due:
             epoch.ap50, epoch.ap = self._validate(weights)
             if record.best is epoch:
@@ -196,7 +226,9 @@ class Trainer:
     def _validate(self, weights: Weights) -> tuple[float, float]:
         detector = Detector(self.network, weights, self.names, device=str(self.team.device))
         try:
-            scores = score(self.validation, detector.stream([s.path for s in self.validation], EVAL_CONF))
+            scores = score(
+                self.validation, detector.stream([s.path for s in self.validation], EVAL_CONF)
+            )
         except TooManyCandidates:  # a young model may fire everywhere
             return 0, 0
         return scores.ap50, scores.ap

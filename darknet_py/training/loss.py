@@ -65,7 +65,10 @@ def _head_loss(
     with torch.no_grad():
         guesses = boxes.flatten(1, 3)[:, :, None]
         # A few objects at a time, as a crowded picture would otherwise take gigabytes.
-        nearest = [_iou_and_distance(guesses, part[:, None])[0].amax(2) for part in raw.new_tensor(truths).split(16, 1)]
+        nearest = [
+            _iou_and_distance(guesses, part[:, None])[0].amax(2)
+            for part in raw.new_tensor(truths).split(16, 1)
+        ]
         counts = (torch.stack(nearest).amax(0) < _IGNORED).view(boxes.shape[:4]).float()
         counts[slots] = 1
         # Better boxes score higher, which is what NMS and AP both want.
@@ -74,7 +77,9 @@ def _head_loss(
         labels = torch.zeros_like(logits[..., 1:])
         labels[(*slots, classes)] = 1  # objects that share a slot give it all their labels
 
-    objectness = F.binary_cross_entropy_with_logits(logits[..., 0], present, counts, reduction="sum")
+    objectness = F.binary_cross_entropy_with_logits(
+        logits[..., 0], present, counts, reduction="sum"
+    )
     kinds = F.binary_cross_entropy_with_logits(logits[slots][:, 1:], labels[slots], reduction="sum")
     return _BOX_WEIGHT * (1 - overlap + distance).sum() + objectness + kinds
 
@@ -82,7 +87,9 @@ def _head_loss(
 def _iou_and_distance(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """For boxes as cx, cy, w, h: IoU, and the centres' squared distance over that of their hull."""
     apart, reach = (a[..., :2] - b[..., :2]).abs(), (a[..., 2:] + b[..., 2:]) / 2
-    shared_w, shared_h = torch.minimum(reach - apart, torch.minimum(a[..., 2:], b[..., 2:])).relu().unbind(-1)
+    shared_w, shared_h = (
+        torch.minimum(reach - apart, torch.minimum(a[..., 2:], b[..., 2:])).relu().unbind(-1)
+    )
     shared = shared_w * shared_h
     hull = torch.maximum(reach + apart, torch.maximum(a[..., 2:], b[..., 2:]))
     union = a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared

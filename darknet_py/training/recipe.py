@@ -29,13 +29,18 @@ def new_cfg(
     height: int | None = None,
     samples: Sequence[Sample] = (),
 ) -> str:
-    """Return the base's text with other classes, perhaps another size, and anchors for `samples`."""
+    """Return the base's text with other classes, perhaps another size and anchors for `samples`."""
     text = read_cfg_text(base)
     old = parse_cfg_text(text, str(base))
     size = {key: n for key, n in (("width", width), ("height", height)) if n}
     # Darknet's own rule of thumb, for those who train the cfg there.
     batches = max(2000 * classes, 6000)
-    schedule = {"max_batches": batches, "policy": "steps", "steps": f"{batches * 8 // 10},{batches * 9 // 10}", "scales": ".1,.1"}
+    schedule = {
+        "max_batches": batches,
+        "policy": "steps",
+        "steps": f"{batches * 8 // 10},{batches * 9 // 10}",
+        "scales": ".1,.1",
+    }
     edits = {index: dict(values) for index, values in old.class_edits(classes).items()}
     edits[INPUT] = {**size, **schedule}
     for head in old.heads:
@@ -52,13 +57,17 @@ def fit_anchors(network: Network, samples: Sequence[Sample]) -> Floats:
     """Cluster the boxes' sizes by IoU. Anchors that no mask names keep their values."""
     heads = network.heads
     if len({head.num for head in heads}) != 1 or not all(isinstance(h, MaskedHead) for h in heads):
-        raise DarknetError(f"{network.path}: anchors are fitted only for [yolo] heads with one num.")
+        raise DarknetError(
+            f"{network.path}: anchors are fitted only for [yolo] heads with one num."
+        )
     anchors = heads[0].all_anchors.copy()
     used = np.array(sorted({index for head in heads for index in head.used_anchors}))
     sizes = np.concatenate([_sizes_in_input(network, sample) for sample in samples])
     sizes = sizes[(sizes >= 1).all(1)]
     if len(sizes) < len(used):
-        raise DarknetError(f"{len(sizes)} boxes are too few to fit {len(used)} anchors. Label more.")
+        raise DarknetError(
+            f"{len(sizes)} boxes are too few to fit {len(used)} anchors. Label more."
+        )
     sizes = sizes[np.argsort(sizes.prod(1))][:: len(sizes) // _BOXES_FITTED + 1]
     centres = np.array([np.median(part, 0) for part in np.array_split(sizes, len(used))])
     for _ in range(_ROUNDS):
@@ -66,7 +75,9 @@ def fit_anchors(network: Network, samples: Sequence[Sample]) -> Floats:
         for index in np.unique(nearest):
             centres[index] = np.median(sizes[nearest == index], 0)
     # Small anchors go where the small ones were, which is on the fine grids.
-    anchors[used[np.argsort(anchors[used].prod(1), kind="stable")]] = centres[np.argsort(centres.prod(1))]
+    anchors[used[np.argsort(anchors[used].prod(1), kind="stable")]] = centres[
+        np.argsort(centres.prod(1))
+    ]
     return anchors
 
 

@@ -73,12 +73,20 @@ class RunFolder:
             try:
                 lock.acquire(timeout=0)
             except Timeout:
-                raise DarknetError(f"{self.path}: another run is training there. Choose another --out.") from None
+                raise DarknetError(
+                    f"{self.path}: another run is training there. Choose another --out."
+                ) from None
         try:
             ours = [file for file in vars(self).values() if file.is_file()]
             if ours and not (resume and self.checkpoint in ours):
-                advice = "Add --resume to go on with it, or choose" if self.checkpoint in ours else "Choose"
-                raise DarknetError(f"{self.path}: has {ours[0].name} of another run. {advice} another --out.")
+                advice = (
+                    "Add --resume to go on with it, or choose"
+                    if self.checkpoint in ours
+                    else "Choose"
+                )
+                raise DarknetError(
+                    f"{self.path}: has {ours[0].name} of another run. {advice} another --out."
+                )
             for scratch in self.path.glob(".*.partial.*"):  # what a killed run was writing
                 scratch.unlink()
             yield
@@ -94,7 +102,8 @@ class RunFolder:
         record = Record(**content["record"], history=history)
         if parse_cfg_text(record.cfg, str(self.cfg)) != network:
             raise DarknetError(
-                f"{network.path}: is not the network that {self.path} was training. Give --cfg {self.cfg}"
+                f"{network.path}: is not the network that {self.path} was training. "
+                f"Give --cfg {self.cfg}"
             )
         return record, content["learner"]
 
@@ -112,7 +121,14 @@ class RunFolder:
         write_file(self.batch, encode_picture(sheet))
 
     def save_history(self, history: Sequence[Epoch], with_chart: bool) -> None:
-        rows = [["" if value is None else f"{value:.6g}" for value in vars(epoch).values()] for epoch in history]
-        write_file(self.history, "".join(",".join(row) + "\n" for row in [list(vars(history[0])), *rows]))
+        rows = [
+            ["" if value is None else f"{value:.6g}" for value in vars(epoch).values()]
+            for epoch in history
+        ]
+        write_file(
+            self.history, "".join(",".join(row) + "\n" for row in [list(vars(history[0])), *rows])
+        )
         if with_chart:
-            plot_training([epoch.loss for epoch in history], [epoch.ap50 for epoch in history], self.chart)
+            plot_training(
+                [epoch.loss for epoch in history], [epoch.ap50 for epoch in history], self.chart
+            )

@@ -1,4 +1,4 @@
-"""The network as training first finds it: which layers are taken, which are new, which are frozen."""
+"""The network as training first finds it: which layers are taken, new or frozen."""
 
 from __future__ import annotations
 
@@ -22,18 +22,25 @@ _FROZEN_STRIDE = 4  # layers this fine are slow, and know only edges and colours
 
 
 def trainable(network: Network) -> Network:
-    """Refuse what cannot be trained, and drop the keys that only say how to read the first weights."""
+    """Refuse what cannot be trained, and drop the keys that say how to read the first weights."""
     if not network.heads:
-        raise DarknetError(f"{network.path}: has no head. Only networks with [yolo] heads can be trained.")
+        raise DarknetError(
+            f"{network.path}: has no head. Only networks with [yolo] heads can be trained."
+        )
     if network.channels not in (1, 3, 4):
-        raise network.net.error("pictures have 1, 3 or 4 channels, so this cannot be trained.", "channels")
+        raise network.net.error(
+            "pictures have 1, 3 or 4 channels, so this cannot be trained.", "channels"
+        )
     for head in network.heads:
         if not isinstance(head, Yolo):
-            raise head.error(f"a [{head.kind}] head cannot be trained. Start from a cfg with [yolo] heads.")
+            raise head.error(
+                f"a [{head.kind}] head cannot be trained. Start from a cfg with [yolo] heads."
+            )
         feeder, needed = network.layers[head.index - 1], "logistic" if head.new_coords else "linear"
         if not isinstance(feeder, Convolutional) or feeder.activation != needed:
             raise head.error(
-                f"this head cannot be trained: it must follow a [convolutional] with activation={needed}."
+                "this head cannot be trained: "
+                f"it must follow a [convolutional] with activation={needed}."
             )
         if head.own_anchors.min() <= 0:
             raise head.error("this head cannot be trained: its anchors must be above 0.", "anchors")

@@ -25,7 +25,10 @@ def files(folder):
 
 
 def sources(*args, status=0):
-    return [Path(r["source"]).as_posix() for r in records(run("detect", *TINY, "--json", *args, status=status))]
+    return [
+        Path(r["source"]).as_posix()
+        for r in records(run("detect", *TINY, "--json", *args, status=status))
+    ]
 
 
 def test_the_table_and_the_picture():
@@ -37,7 +40,16 @@ def test_the_table_and_the_picture():
 
 
 def test_size_overrides_the_cfg():
-    wide = run("detect", "--cfg", FIELD / "wide.cfg", *TINY[2:], "--names", FIELD / "tiny.names", SCENE, "--json")
+    wide = run(
+        "detect",
+        "--cfg",
+        FIELD / "wide.cfg",
+        *TINY[2:],
+        "--names",
+        FIELD / "tiny.names",
+        SCENE,
+        "--json",
+    )
     assert records(run("detect", *TINY, SCENE, "--json", "--size", "96x48")) == records(wide)
 
 
@@ -80,7 +92,16 @@ def test_nothing_but_a_stale_result_is_overwritten():
     assert Path("a/x.png").read_bytes() == SCENE.read_bytes()
 
 
-RESULT_FILES = "--jsonl r.jsonl --csv r.csv --darknet-json r.json --coco-json coco.json".split()
+RESULT_FILES = [
+    "--jsonl",
+    "r.jsonl",
+    "--csv",
+    "r.csv",
+    "--darknet-json",
+    "r.json",
+    "--coco-json",
+    "coco.json",
+]
 
 
 def test_result_files():
@@ -101,9 +122,16 @@ def test_result_files():
     assert (frame["frame_id"], len(frame["objects"])) == (1, 6)
     assert list(frame["objects"][0]["relative_coordinates"].values()) == close(fractions)
     first = json.loads(Path("coco.json").read_text())[0]
-    assert first == {"image_id": 42, "category_id": 3, "bbox": close([x1, y1, x2 - x1, y2 - y1]), "score": close(best["score"])}
+    assert first == {
+        "image_id": 42,
+        "category_id": 3,
+        "bbox": close([x1, y1, x2 - x1, y2 - y1]),
+        "score": close(best["score"]),
+    }
     assert np.loadtxt("labels/000042.txt")[0].tolist() == close([2, *fractions])
-    assert len(files("crops")) == 7 and cv2.imdecode(np.fromfile("crops/_b,é/000042_1.jpg", np.uint8), 1).shape == (12, 11, 3)
+    assert len(files("crops")) == 7 and cv2.imdecode(
+        np.fromfile("crops/_b,é/000042_1.jpg", np.uint8), 1
+    ).shape == (12, 11, 3)
     assert not Path("predictions").exists()
 
 
@@ -111,7 +139,10 @@ def test_label_files_have_one_line_a_box_and_never_replace_a_users():
     place(GREY, "in/a.png", "in/b.png")
     Path("in/a.txt").write_text("mine")
     assert "1 label files were there" in run("detect", *TINY, "in", "--labels", "in").stderr
-    assert Path("in/a.txt").read_text() == "mine" and len(Path("in/b.txt").read_text().splitlines()) == 1
+    assert (
+        Path("in/a.txt").read_text() == "mine"
+        and len(Path("in/b.txt").read_text().splitlines()) == 1
+    )
 
 
 def test_a_stopped_run_resumes():
@@ -119,10 +150,19 @@ def test_a_stopped_run_resumes():
     sources("in", *RESULT_FILES)
     whole = {name: Path(name).read_text("utf-8") for name in ("r.jsonl", "r.csv")}
     assert "--force or --resume" in run("detect", *TINY, "in", *RESULT_FILES, status=1).stderr
-    Path("r.jsonl").write_text(whole["r.jsonl"][: len(whole["r.jsonl"]) * 5 // 12])  # two and a half lines
+    Path("r.jsonl").write_text(
+        whole["r.jsonl"][: len(whole["r.jsonl"]) * 5 // 12]
+    )  # two and a half lines
     assert sources("in", *RESULT_FILES, "--resume") == [f"in/{n}.png" for n in range(2, 6)]
     assert {name: Path(name).read_text("utf-8") for name in whole} == whole
-    assert [frame["frame_id"] for frame in json.loads(Path("r.json").read_text())] == [1, 2, 3, 4, 5, 6]
+    assert [frame["frame_id"] for frame in json.loads(Path("r.json").read_text())] == [
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+    ]
     assert sources("in", *RESULT_FILES, "--resume") == []
     for line in whole["r.jsonl"].splitlines():
         assert_same_detections(json.loads(line)["detections"], CLEAN)
@@ -131,7 +171,10 @@ def test_a_stopped_run_resumes():
 def test_a_result_file_never_replaces_an_input_or_resumes_from_a_strangers():
     Path("list.txt").write_text(str(SCENE))
     Path("notes").write_text("hello")
-    assert "is an input" in run("detect", *TINY, "list.txt", "--csv", "list.txt", "--force", status=1).stderr
+    assert (
+        "is an input"
+        in run("detect", *TINY, "list.txt", "--csv", "list.txt", "--force", status=1).stderr
+    )
     assert "notes:1" in run("detect", *TINY, SCENE, "--jsonl", "notes", "--resume", status=1).stderr
     assert Path("notes").read_text() == "hello"
 

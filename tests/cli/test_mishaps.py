@@ -16,11 +16,22 @@ resource = pytest.importorskip("resource")
 def with_room_for(size, *args, **options):
     """Run a command that cannot write a file beyond `size` bytes, as on a full disk."""
     options |= {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
-    done = subprocess.run(command(*args), **{"stdout": subprocess.DEVNULL} | options, stderr=subprocess.PIPE, text=True)
-    assert done.returncode == 1 and "cannot be written" in done.stderr and "Traceback" not in done.stderr, done.stderr
+    done = subprocess.run(
+        command(*args),
+        **{"stdout": subprocess.DEVNULL} | options,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    assert (
+        done.returncode == 1
+        and "cannot be written" in done.stderr
+        and "Traceback" not in done.stderr
+    ), done.stderr
 
 
-@pytest.mark.parametrize("args", [["detect", SCENE], ["detect", "a.avi"], ["export", "predictions/x.weights"]])
+@pytest.mark.parametrize(
+    "args", [["detect", SCENE], ["detect", "a.avi"], ["export", "predictions/x.weights"]]
+)
 def test_a_full_disk_leaves_no_half_written_file(args):
     write_video("a.avi", 300, (320, 240))
     with_room_for(2000, *args, *TINY)
@@ -36,7 +47,9 @@ def test_a_full_disk_leaves_result_files_valid():
 
 def test_a_closed_pipe_ends_in_one_line():
     arguments = command("detect", *TINY, *[SCENE] * 500, "--json", "--no-save")
-    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
         process.stdout.readline()
         process.stdout.close()
         (line,) = process.stderr.read().splitlines()

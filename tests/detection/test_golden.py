@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 from darknet_py import Detector
-from tests.support import ENGINES, assert_same_detections, model_files, open_detector, shared, shared_names
+from tests.support import (
+    ENGINES,
+    assert_same_detections,
+    model_files,
+    open_detector,
+    shared,
+    shared_names,
+)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -36,4 +43,6 @@ def test_official_yolov3_gives_its_published_result():
     assert found.labels == ["dog", "bicycle", "truck"]
     np.testing.assert_allclose(found.confidence, [1.0, 0.99, 0.94], atol=0.02)
     boxes = np.hstack([found.xyxy[:, :2], found.xyxy[:, 2:] - found.xyxy[:, :2]])
-    np.testing.assert_allclose(boxes, [[124, 224, 196, 320], [117, 124, 452, 309], [474, 87, 217, 79]], atol=3)
+    np.testing.assert_allclose(
+        boxes, [[124, 224, 196, 320], [117, 124, 452, 309], [474, 87, 217, 79]], atol=3
+    )

@@ -1,10 +1,8 @@
-
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from score_tiling import mosaics
 
 from darknet_py import Detector
 from darknet_py.detection.head import Boxes
@@ -12,6 +10,7 @@ from darknet_py.detection.settings import Settings
 from darknet_py.detection.tiling import merge, windows
 from darknet_py.results.boxes import areas, iou
 from darknet_py.scoring import score
+from score_tiling import mosaics
 from tests.support import SCENE, model_files, shared
 
 SIZE = (2000, 1500)
@@ -41,7 +40,9 @@ def detector():
 
 def test_tiles_find_what_the_plain_run_misses(detector):
     pictures, samples = zip(*mosaics(shared("data", "coco-val"), detector.names, 2), strict=True)
-    plain, tiled = (score(samples, detector.stream(pictures, 0.02, tile=tile)).ap50 for tile in (False, True))
+    plain, tiled = (
+        score(samples, detector.stream(pictures, 0.02, tile=tile)).ap50 for tile in (False, True)
+    )
     assert tiled > 0.3 and tiled > 3 * plain
 
 

@@ -6,9 +6,9 @@ import json
 import cv2
 import numpy as np
 import pytest
-from record_opencv import MODELS, ONE_LINE, TESTS, arguments
 
 from darknet_py import DarknetError, dnn
+from record_opencv import MODELS, ONE_LINE, TESTS, arguments
 from tests.support import SCENE, TINY_FILES, model_files, python, shared
 
 RECORDED = json.loads((TESTS / "opencv-4.14.json").read_text())
@@ -19,7 +19,9 @@ BLOB = cv2.dnn.blobFromImage(cv2.imread(str(SCENE)), 1 / 255, (96, 48), swapRB=T
 @pytest.mark.parametrize("script", ["forward", "older", "model"])
 @pytest.mark.parametrize("name", MODELS)
 def test_an_old_script_prints_what_it_did(name, script):
-    printed = python(ONE_LINE + (TESTS / "scripts" / f"{script}.py").read_text(), *arguments(shared(), name))
+    printed = python(
+        ONE_LINE + (TESTS / "scripts" / f"{script}.py").read_text(), *arguments(shared(), name)
+    )
     ours, theirs = (np.loadtxt(io.StringIO(text)) for text in (printed, RECORDED[name][script]))
     assert ours.shape == theirs.shape and (np.abs(ours - theirs) <= [0, 0.005, 1, 1, 1, 1]).all()
 
@@ -27,7 +29,9 @@ def test_an_old_script_prints_what_it_did(name, script):
 @pytest.mark.parametrize("name", MODELS)
 def test_layer_names_are_opencvs(name):
     net = dnn.readNetFromDarknet(model_files(name)[0])
-    assert [list(net.getLayerNames()), net.getUnconnectedOutLayers().tolist()] == RECORDED[name]["layers"]
+    assert [list(net.getLayerNames()), net.getUnconnectedOutLayers().tolist()] == RECORDED[name][
+        "layers"
+    ]
 
 
 def forward(net, *names, blob=BLOB):
@@ -38,11 +42,19 @@ def forward(net, *names, blob=BLOB):
 def test_every_way_to_load_and_to_ask():
     net = dnn.readNet(WEIGHTS, CFG)
     both = forward(net, ["yolo_10", "yolo_5"])
-    assert [rows.shape for rows in both] == [(144, 8), (36, 8)] and net.getLayer("yolo_5").type == "Region"
+    assert [rows.shape for rows in both] == [(144, 8), (36, 8)] and net.getLayer(
+        "yolo_5"
+    ).type == "Region"
     buffers = [np.fromfile(path, np.uint8) for path in (CFG, WEIGHTS)]
-    for other in (dnn.readNet(CFG, WEIGHTS), dnn.readNetFromDarknet(*buffers), dnn.readNet("darknet", *buffers[::-1])):
+    for other in (
+        dnn.readNet(CFG, WEIGHTS),
+        dnn.readNetFromDarknet(*buffers),
+        dnn.readNet("darknet", *buffers[::-1]),
+    ):
         np.testing.assert_allclose(forward(other), both[0], atol=1e-5)
-    np.testing.assert_allclose(forward(net, "yolo_5", blob=np.vstack([BLOB * 0, BLOB]))[1], both[1], atol=1e-5)
+    np.testing.assert_allclose(
+        forward(net, "yolo_5", blob=np.vstack([BLOB * 0, BLOB]))[1], both[1], atol=1e-5
+    )
     with pytest.raises(DarknetError, match="Did you mean yolo_10"):
         net.forward("yolo10")
 
@@ -51,16 +63,27 @@ def test_inner_layers():
     net = dnn.readNet(CFG, WEIGHTS)
     normalized, activated, raw = forward(net, ["bn_0", "leaky_1", "conv_9"])
     np.testing.assert_allclose(activated, np.maximum(normalized, normalized / 10), atol=1e-6)
-    np.testing.assert_allclose(1 / (1 + np.exp(-raw[0, 4].ravel())), net.forward()[::2, 4], atol=1e-5)
+    np.testing.assert_allclose(
+        1 / (1 + np.exp(-raw[0, 4].ravel())), net.forward()[::2, 4], atol=1e-5
+    )
 
 
 def test_indices_work_as_scalars_and_as_columns():
     ids = dnn.readNet(CFG, WEIGHTS).getUnconnectedOutLayers()
-    assert [i[0] for i in ids] == [int(i) for i in ids.flatten()] == ids[:, 0].tolist() == [ids[0][0], ids[1]]
+    assert (
+        [i[0] for i in ids]
+        == [int(i) for i in ids.flatten()]
+        == ids[:, 0].tolist()
+        == [ids[0][0], ids[1]]
+    )
 
 
 def test_detection_model_needs_a_size_and_may_find_nothing():
     model, frame = dnn.DetectionModel(CFG, WEIGHTS), cv2.imread(str(SCENE))
     with pytest.raises(DarknetError, match="size"):
         model.detect(frame)
-    assert model.setInputSize(64, 64).setInputScale(1 / 255).detect(frame, 0.999, 0.4) == ((), (), ())
+    assert model.setInputSize(64, 64).setInputScale(1 / 255).detect(frame, 0.999, 0.4) == (
+        (),
+        (),
+        (),
+    )

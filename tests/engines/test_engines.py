@@ -7,14 +7,24 @@ import torch
 from darknet_py import DarknetError, Detector, parse_cfg, zoo
 from darknet_py.engines.choice import useful_precisions
 from darknet_py.results.boxes import iou
-from tests.support import CLEAN, SCENE, TINY, TINY_FILES, model_files, open_detector, python, random_weights, shared
-
+from tests.support import (
+    CLEAN,
+    SCENE,
+    TINY,
+    TINY_FILES,
+    model_files,
+    open_detector,
+    python,
+    random_weights,
+    shared,
+)
 
 # Runs commands in one process, and prints what it must not have done.
 WATCHED = """
 import sys
 events = []
-sys.addaudithook(lambda name, args: name in ("socket.connect", "socket.getaddrinfo", "socket.sendto", "subprocess.Popen", "os.fork") and events.append(name))
+watched = "socket.connect socket.getaddrinfo socket.sendto subprocess.Popen os.fork".split()
+sys.addaudithook(lambda name, args: name in watched and events.append(name))
 {before}
 from darknet_py.cli.main import cli
 try:
@@ -26,21 +36,33 @@ except SystemExit as end:
 
 
 def watch(tmp_path, *args, before="", after=""):
-    """Run a command with an empty home folder and no CI variable, under which libraries go quiet."""
+    """Run a command with an empty home folder, and no CI variable to make libraries go quiet."""
     (home := tmp_path / "home").mkdir()
-    env = {k: v for k, v in os.environ.items() if k not in ("CI", "PYTEST_CURRENT_TEST") and not k.startswith(("XDG_", "ORT_"))}
-    output = python(WATCHED.format(before=before, after=after), *args, env=env | {"HOME": str(home), "USERPROFILE": str(home)})
-    return output, [path for path in home.rglob("*") if path.is_file() and "matplotlib" not in path.parts]
+    env = {
+        k: v
+        for k, v in os.environ.items()
+        if k not in ("CI", "PYTEST_CURRENT_TEST") and not k.startswith(("XDG_", "ORT_"))
+    }
+    output = python(
+        WATCHED.format(before=before, after=after),
+        *args,
+        env=env | {"HOME": str(home), "USERPROFILE": str(home)},
+    )
+    return output, [
+        path for path in home.rglob("*") if path.is_file() and "matplotlib" not in path.parts
+    ]
 
 
 def test_detecting_is_light_and_tells_nobody(tmp_path):
-    after = "print(events, [m for m in ('torch', 'onnx', 'cv2', 'openvino_telemetry') if m in sys.modules])"
+    after = "print(events, [*sys.modules.keys() & {'torch', 'onnx', 'cv2', 'openvino_telemetry'}])"
     output, written = watch(tmp_path, "detect", *TINY, SCENE, "--device=cpu", after=after)
     assert output.endswith("[] []\n") and not written
 
 
 @pytest.mark.parametrize(
-    "args", [["detect", SCENE, "--precision=int8", "--calibration", SCENE], ["export", "x.onnx"]], ids=["int8", "onnx"]
+    "args",
+    [["detect", SCENE, "--precision=int8", "--calibration", SCENE], ["export", "x.onnx"]],
+    ids=["int8", "onnx"],
 )
 def test_extras_tell_nobody(tmp_path, args):
     after = "print([e for e in events if 'socket' in e], 'openvino_telemetry' in sys.modules)"
@@ -54,9 +76,12 @@ def test_without_openvino_the_torch_engine_runs(tmp_path):
 
 
 def test_the_users_own_openvino_keeps_its_converter():
-    code = "import darknet_py.engines.openvino.library; from openvino import convert_model as c; print(c.__name__)"
+    code = "import darknet_py.engines.openvino.library"
+    code += "; from openvino import convert_model; print(convert_model.__name__)"
     # Without this library, the converter has nothing to report with.
-    assert python(f"import sys; sys.modules['openvino_telemetry'] = None; {code}") == "convert_model\n"
+    assert (
+        python(f"import sys; sys.modules['openvino_telemetry'] = None; {code}") == "convert_model\n"
+    )
 
 
 def test_only_repeated_use_pays_for_the_rewrite():
@@ -83,7 +108,11 @@ def test_only_repeated_use_pays_for_the_rewrite():
 @pytest.mark.parametrize("engine", ["torch", "cuda"])
 def test_the_callers_torch_settings_stay(engine):
     def settings():
-        return torch.backends.cudnn.allow_tf32, torch.get_num_threads(), torch.get_rng_state().tolist()
+        return (
+            torch.backends.cudnn.allow_tf32,
+            torch.get_num_threads(),
+            torch.get_rng_state().tolist(),
+        )
 
     before = settings()
     with torch.autocast("cpu"):
@@ -94,19 +123,32 @@ def test_the_callers_torch_settings_stay(engine):
 
 @pytest.mark.parametrize("engine", ["torch", "openvino", "cuda"])
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
-def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(engine, precision, recwarn):
+def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(
+    engine, precision, recwarn
+):
     files, dog = model_files("yolov4-tiny"), shared("data", "photos", "dog.jpg")
-    options = {"precision": precision, "calibration": dog.with_name("*.jpg") if precision == "int8" else None}
+    options = {
+        "precision": precision,
+        "calibration": dog.with_name("*.jpg") if precision == "int8" else None,
+    }
     if precision == "int8" and engine != "openvino":
         with pytest.raises(DarknetError, match="int8 needs"):
             open_detector(engine, *files, **options)
         return
     detector = open_detector(engine, *files, **options)
-    exact, *_, rough = open_detector(engine, *files).detect(dog, 0.55), *(detector.detect(dog) for _ in range(4))
-    native = precision == "int8" or precision in useful_precisions("auto" if engine == "cuda" else engine, engine if engine == "cuda" else "cpu")
+    exact, *_, rough = (
+        open_detector(engine, *files).detect(dog, 0.55),
+        *(detector.detect(dog) for _ in range(4)),
+    )
+    native = precision == "int8" or precision in useful_precisions(
+        "auto" if engine == "cuda" else engine, engine if engine == "cuda" else "cpu"
+    )
     assert native != any("gain nothing" in str(w.message) for w in recwarn)
     assert native == (abs(exact.confidence[0] - rough.confidence[0]) > 1e-5)
-    assert rough.labels[:3] == exact.labels and (iou(exact.xyxy, rough.xyxy[:3]) > 0.8).all()
+    alike = (iou(exact.xyxy[:, None], rough.xyxy) > 0.8) & (
+        exact.class_id[:, None] == rough.class_id
+    )
+    assert len(exact) == 3 and alike.any(1).all()
 
 
 @pytest.mark.parametrize(

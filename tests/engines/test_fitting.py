@@ -18,7 +18,9 @@ def test_fit_and_its_inverse_match_darknet(k, mode):
     fit = Fit.of(pixels.shape[1::-1], expected.shape[:0:-1], mode == "letterbox")
     np.testing.assert_allclose(fit.apply(pixels), expected, 1e-5, 1e-5)
     boxes = OPS[f"boxes_image{k}" if mode == "letterbox" else f"boxes_net{k}"]
-    np.testing.assert_allclose(fit.to_fractions(OPS[f"boxes_net{k}"] * (fit.canvas * 2)), boxes, 1e-5, 1e-5)
+    np.testing.assert_allclose(
+        fit.to_fractions(OPS[f"boxes_net{k}"] * (fit.canvas * 2)), boxes, 1e-5, 1e-5
+    )
 
 
 def resized_by_torch(pixels, width, height):
@@ -36,4 +38,6 @@ def test_any_size_resizes_as_torch_does(w, h, width, height):
 def test_a_classifier_sees_the_centre():
     pixels = np.random.default_rng(0).integers(0, 256, (50, 83, 1), np.uint8)
     expected = resized_by_torch(pixels, 53, 32)[:, :, 10:42]
-    np.testing.assert_allclose(Fit.centre_crop((83, 50), (32, 32)).apply(pixels), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        Fit.centre_crop((83, 50), (32, 32)).apply(pixels), expected, atol=1e-4
+    )

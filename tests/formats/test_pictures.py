@@ -40,7 +40,9 @@ def encoded(image, kind, **options):
     ],
     ids=lambda value: getattr(value, "mode", value if isinstance(value, str) else ""),
 )
-def test_any_mode_and_depth_gives_the_same_pixels_whatever_the_suffix(tmp_path, image, kind, expected, slack):
+def test_any_mode_and_depth_gives_the_same_pixels_whatever_the_suffix(
+    tmp_path, image, kind, expected, slack
+):
     (path := tmp_path / "x.jpg").write_bytes(encoded(image, kind))
     assert np.abs(load_picture(path).astype(int) - expected).mean() <= slack
 
@@ -48,13 +50,21 @@ def test_any_mode_and_depth_gives_the_same_pixels_whatever_the_suffix(tmp_path, 
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize(
     ("orientation", "stored"),
-    {2: BGR[:, ::-1], 3: np.rot90(BGR, 2), 5: BGR.swapaxes(0, 1), 6: np.rot90(BGR), 8: np.rot90(BGR, -1)}.items(),
+    {
+        2: BGR[:, ::-1],
+        3: np.rot90(BGR, 2),
+        5: BGR.swapaxes(0, 1),
+        6: np.rot90(BGR),
+        8: np.rot90(BGR, -1),
+    }.items(),
     ids=range(5),
 )
 def test_pictures_are_turned_upright(tmp_path, kind, orientation, stored):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    (path := tmp_path / "x").write_bytes(encoded(Image.fromarray(stored[:, :, ::-1]), kind, exif=exif, lossless=True))
+    (path := tmp_path / "x").write_bytes(
+        encoded(Image.fromarray(stored[:, :, ::-1]), kind, exif=exif, lossless=True)
+    )
     assert picture_size(path) == (80, 60)
     np.testing.assert_array_equal(load_picture(path), BGR)
 
@@ -66,7 +76,12 @@ def test_a_callers_image_is_left_as_it_was():
 
 def claiming(width, height):
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-    return SCENE.read_bytes()[:12] + header + struct.pack(">I", zlib.crc32(header)) + SCENE.read_bytes()[33:]
+    return (
+        SCENE.read_bytes()[:12]
+        + header
+        + struct.pack(">I", zlib.crc32(header))
+        + SCENE.read_bytes()[33:]
+    )
 
 
 @pytest.mark.parametrize(

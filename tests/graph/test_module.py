@@ -32,11 +32,25 @@ def test_an_input_of_another_size_decodes_as_that_size():
 
 
 def test_outputs_are_dropped_after_their_last_reader():
-    assert loaded().network.last_reads == ((-1,), (0,), (1,), (), (), (4,), (3,), (6,), (2, 7), (8,), (9,))
+    assert loaded().network.last_reads == (
+        (-1,),
+        (0,),
+        (1,),
+        (),
+        (),
+        (4,),
+        (3,),
+        (6,),
+        (2, 7),
+        (8,),
+        (9,),
+    )
 
 
 def test_a_classifier_gives_probabilities_and_no_boxes():
-    graph = DarknetGraph(parse_cfg_text("[net]\nwidth=4\nheight=4\nchannels=3\n[avgpool]\n[softmax]\n[cost]"))
+    graph = DarknetGraph(
+        parse_cfg_text("[net]\nwidth=4\nheight=4\nchannels=3\n[avgpool]\n[softmax]\n[cost]")
+    )
     images = torch.rand(2, 3, 4, 4)
     torch.testing.assert_close(graph(images), [images.mean((2, 3)).softmax(1)])
     with pytest.raises(DarknetError, match="classify"):

@@ -25,7 +25,9 @@ class Case:
 
     def assert_close(self, got, expected, what):
         tolerance = self.facts["tolerance"]
-        np.testing.assert_allclose(got, expected, tolerance, tolerance, equal_nan=False, err_msg=what)
+        np.testing.assert_allclose(
+            got, expected, tolerance, tolerance, equal_nan=False, err_msg=what
+        )
 
     def check_outputs(self, outputs, who):
         # A classifier's case also holds the softmax's input, which is not a result.
@@ -37,25 +39,36 @@ class Case:
     def check_rows(self, rows, who):
         network = self.network
         head, anchor, row, column = self.expected["det_index"].T
-        anchors, rows_, columns = np.array([[h["anchors"], *h["grid"]] for h in self.facts["heads"]]).T
+        anchors, rows_, columns = np.array(
+            [[h["anchors"], *h["grid"]] for h in self.facts["heads"]]
+        ).T
         starts = np.cumsum([0, *(anchors * rows_ * columns)])
         assert len(rows) == starts[-1]
         picked = rows[starts[head] + (row * columns[head] + column) * anchors[head] + anchor]
         size = [network.width, network.height] * 2
         self.assert_close(picked[:, :4] / size, self.expected["det_box"], f"{who}: boxes")
         self.assert_close(picked[:, 4], self.expected["det_objectness"], f"{who}: objectness")
-        self.assert_close(network.heads[-1].scores(picked), self.expected["det_scores"], f"{who}: scores")
+        self.assert_close(
+            network.heads[-1].scores(picked), self.expected["det_scores"], f"{who}: scores"
+        )
 
     def check_graph(self):
         network, expected = self.network, self.expected
         assert [layer.kind for layer in network.layers] == self.facts["layer_types"]
-        assert weights_bytes(network) == self.facts["weights_bytes"] + 8 - self.facts["header"]["seen_bytes"]
+        assert (
+            weights_bytes(network)
+            == self.facts["weights_bytes"] + 8 - self.facts["header"]["seen_bytes"]
+        )
         graph = DarknetGraph(network).eval()
         graph.load_weights(self.weights)
 
         def check_layer(module, inputs, output):
             if expected["layer_compare"][index := module.layer.index]:
-                assert output.shape[1:] == network.nodes[index].shape == tuple(expected["layer_shape"][index])
+                assert (
+                    output.shape[1:]
+                    == network.nodes[index].shape
+                    == tuple(expected["layer_shape"][index])
+                )
                 got = output.numpy().ravel()[expected["layer_index"][index]]
                 self.assert_close(got, expected["layer_value"][index], f"layer {index}")
 
@@ -77,7 +90,10 @@ class Case:
             heads = [torch.from_numpy(output).cuda() for output in outputs]
             self.check_rows(detector.engine.graph.decode(heads)[0].cpu().numpy(), engine)
         elif network.heads:
-            entries = [split_anchors(head, raw[0]) for head, raw in zip(network.heads, outputs, strict=True)]
+            entries = [
+                split_anchors(head, raw[0])
+                for head, raw in zip(network.heads, outputs, strict=True)
+            ]
             rows = [
                 decode_where(head, one, np.ones(one.shape[:3]), (network.width, network.height))
                 for head, one in zip(network.heads, entries, strict=True)
@@ -110,5 +126,9 @@ def test_upstream_network_matches_darknet(name, tmp_path):
 
 
 def test_every_section_has_a_case():
-    covered = {kind for name in LAYER_CASES for kind in make_case.load_case(DATA / "layers" / name)["layer_types"]}
+    covered = {
+        kind
+        for name in LAYER_CASES
+        for kind in make_case.load_case(DATA / "layers" / name)["layer_types"]
+    }
     assert {layer.kind for layer in SECTIONS.values()} - covered == {"contrastive"}

@@ -5,11 +5,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-CONV = "[convolutional]\nbatch_normalize=1\nfilters={}\nsize=3\nstride={}\npad=1\nactivation=leaky\n"
+CONV = (
+    "[convolutional]\nbatch_normalize=1\nfilters={}\nsize=3\nstride={}\npad=1\nactivation=leaky\n"
+)
 CFG = (
     "[net]\nwidth=64\nheight=64\nchannels=3\n"
     + "".join(CONV.format(*layer) for layer in ((16, 2), (24, 2), (32, 2), (32, 1)))
-    + "[convolutional]\nfilters=14\nactivation=linear\n[yolo]\nclasses=2\nnum=2\nanchors=14,14,24,24\n"
+    + "[convolutional]\nfilters=14\nactivation=linear\n"
+    + "[yolo]\nclasses=2\nnum=2\nanchors=14,14,24,24\n"
 )
 
 
@@ -20,12 +23,17 @@ def write_shapes(count=96):
         picture, lines = rng.integers(0, 70, (80, 96, 3), np.uint8), []
         for left in (0, 48):
             kind, radius = rng.integers(2), int(rng.integers(9, 17))
-            x, y = left + int(rng.integers(radius, 48 - radius)), int(rng.integers(radius, 80 - radius))
+            x, y = (
+                left + int(rng.integers(radius, 48 - radius)),
+                int(rng.integers(radius, 80 - radius)),
+            )
             colour = rng.integers(120, 256, 3).tolist()
             if kind:
                 cv2.circle(picture, (x, y), radius, colour, 3)
             else:
-                cv2.rectangle(picture, (x - radius, y - radius), (x + radius, y + radius), colour, -1)
+                cv2.rectangle(
+                    picture, (x - radius, y - radius), (x + radius, y + radius), colour, -1
+                )
             lines.append(f"{kind} {x / 96} {y / 80} {radius / 48} {radius / 40}\n")
         cv2.imwrite(f"{n}.png", picture)
         Path(f"{n}.txt").write_text("".join(lines))

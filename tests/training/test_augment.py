@@ -22,23 +22,35 @@ def test_boxes_follow_their_objects_through_every_augmentation(seed, letterbox, 
     rng = np.random.default_rng(seed)
     pictures = [one_object(rng, n, channels) for n in range(count)]
     shown = int(rng.integers(count))
-    pictures = [p if n == shown else p._replace(pixels=p.pixels * 0) for n, p in enumerate(pictures)]
-    view = Augmentation((160, 128), letterbox, hue=0.5, saturation=1.5, exposure=1.15).view(pictures, rng)
+    pictures = [
+        p if n == shown else p._replace(pixels=p.pixels * 0) for n, p in enumerate(pictures)
+    ]
+    view = Augmentation((160, 128), letterbox, hue=0.5, saturation=1.5, exposure=1.15).view(
+        pictures, rng
+    )
     assert view.pixels.shape == (128, 160, channels)
     rows, columns = np.nonzero(view.pixels[:, :, 0] > 190)  # brighter than the grey border gets
     for box in view.boxes[view.classes == shown]:
-        np.testing.assert_allclose(box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=2.5)
+        np.testing.assert_allclose(
+            box, [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], atol=2.5
+        )
     if len(rows) and shown not in view.classes:  # dropped, so it must be a sliver or cut off
         edges = rows.min() == 0 or columns.min() == 0 or rows.max() == 127 or columns.max() == 159
         assert edges or count == 4
 
 
 def test_the_cfg_can_forbid_mirroring():
-    picture = Labelled(np.zeros((64, 64, 3), np.uint8), np.arange(2), np.float32([[20, 25, 30, 35], [34, 25, 44, 35]]))
+    picture = Labelled(
+        np.zeros((64, 64, 3), np.uint8),
+        np.arange(2),
+        np.float32([[20, 25, 30, 35], [34, 25, 44, 35]]),
+    )
 
     def mirrored(text):
         augmentation = Augmentation.of(parse_cfg_text(text))
         views = (augmentation.view([picture], np.random.default_rng(seed)) for seed in range(30))
         return {bool(view.boxes[0, 0] > view.boxes[1, 0]) for view in views}
 
-    assert mirrored(CFG) == {False, True} and mirrored(CFG.replace("[net]", "[net]\nflip=0")) == {False}
+    assert mirrored(CFG) == {False, True} and mirrored(CFG.replace("[net]", "[net]\nflip=0")) == {
+        False
+    }

@@ -11,7 +11,12 @@ def test_only_the_needed_lines_change():
     Path("base.cfg").write_bytes(base)
     run("new", "base.cfg", "--names", FIELD / "many.names", "-o", "x.cfg", "--size", "96x128")
     network, lines = parse_cfg("x.cfg"), Path("x.cfg").read_bytes().split(b"\r\n")
-    assert (network.width, network.height, network.classes, network.layers[4].filters) == (96, 128, 80, 170)
+    assert (network.width, network.height, network.classes, network.layers[4].filters) == (
+        96,
+        128,
+        80,
+        170,
+    )
     assert b"max_batches=160000" in lines and b"steps=128000,144000" in lines
     gone = {line.split(b"=")[0].strip() for line in set(base.split(b"\r\n")) - set(lines)}
     assert gone == {b"width", b"height", b"filters", b"classes"}
@@ -32,4 +37,5 @@ def test_anchors_land_on_the_sizes_in_the_data():
     boxes = np.repeat(sizes, [80, 30, 50, 40], axis=0) * rng.uniform(0.97, 1.03, (200, 2)) / 64
     Path("a.txt").write_text("".join(f"0 .5 .5 {w} {h}\n" for w, h in boxes))
     run("new", FIELD / "tiny.cfg", "--names", FIELD / "tiny.names", "--anchors", ".", "-o", "x.cfg")
-    np.testing.assert_allclose(parse_cfg("x.cfg").heads[0].all_anchors, sizes, atol=1)
+    # They keep the order of the base's, whose third is its largest.
+    np.testing.assert_allclose(parse_cfg("x.cfg").heads[0].all_anchors, sizes[[0, 1, 3, 2]], atol=1)

@@ -28,7 +28,11 @@ def history():
 
 
 def ap50():
-    return json.loads(run("eval", "--cfg", "run/model.cfg", "--weights", "run/best.weights", "obj.data", "--json").stdout)["ap50"]
+    return json.loads(
+        run(
+            "eval", "--cfg", "run/model.cfg", "--weights", "run/best.weights", "obj.data", "--json"
+        ).stdout
+    )["ap50"]
 
 
 def tensors(path="run/last.weights", cfg="run/model.cfg"):
@@ -37,7 +41,9 @@ def tensors(path="run/last.weights", cfg="run/model.cfg"):
 
 VARIANTS = {
     "plain": CFG,
-    "grey, letterboxed, new_coords": CFG.replace("channels=3", "channels=1\nletter_box=1").replace("=linear", "=logistic")
+    "grey, letterboxed, new_coords": CFG.replace("channels=3", "channels=1\nletter_box=1").replace(
+        "=linear", "=logistic"
+    )
     + "new_coords=1\nscale_x_y=2\n",
 }
 
@@ -59,7 +65,9 @@ def test_older_gpus_learn_in_scaled_fp16(train, monkeypatch):
 
 def test_a_killed_run_resumes_to_the_same_weights(train):
     train += ["--device", "cpu"]
-    with subprocess.Popen(command(*train, "--epochs", "40"), stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command(*train, "--epochs", "40"), stderr=subprocess.PIPE, text=True
+    ) as process:
         assert any(line.startswith("epoch 3:") for line in process.stderr)
         process.kill()
     assert 3 <= len(history()) < 40
@@ -67,7 +75,9 @@ def test_a_killed_run_resumes_to_the_same_weights(train):
     assert "epoch 3:" not in run(*train, "--resume").stderr
     assert [row["number"] for row in history()] == [str(n) for n in range(1, 41)]
     run(*train, "--epochs", "40", "--out", "whole")
-    np.testing.assert_allclose(tensors()[4]["kernel"], tensors("whole/last.weights")[4]["kernel"], atol=1e-6)
+    np.testing.assert_allclose(
+        tensors()[4]["kernel"], tensors("whole/last.weights")[4]["kernel"], atol=1e-6
+    )
 
 
 def test_a_checkpoint_of_version_1_still_resumes(train):
@@ -87,13 +97,16 @@ def test_minutes_end_a_run_and_a_missing_valid_list_is_made(train):
 
 def test_nan_stops_the_run_with_the_last_good_weights(train, monkeypatch):
     real, calls = learner.yolo_loss, iter(range(999))
-    monkeypatch.setattr(learner, "yolo_loss", lambda *args: real(*args) * (np.nan if next(calls) == 20 else 1))
+    monkeypatch.setattr(
+        learner, "yolo_loss", lambda *args: real(*args) * (np.nan if next(calls) == 20 else 1)
+    )
     assert "epoch 3, because the loss became NaN" in run(*train, "--batch", "8", status=1).stderr
     assert len(history()) == 2 and np.isfinite(tensors()[0]["kernel"]).all()
 
 
 @pytest.mark.parametrize(
-    ("size", "message"), [(None, "0-3. New: 4-9. Frozen: 0-1."), (20 + 4 * 124, "0. New: 1-9. Frozen: 0.")]
+    ("size", "message"),
+    [(None, "0-3. New: 4-9. Frozen: 0-1."), (20 + 4 * 124, "0. New: 1-9. Frozen: 0.")],
 )
 def test_a_model_with_other_classes_or_a_backbone_is_a_start(train, size, message):
     run("new", TINY_FILES[0], "--names", "obj.names", "-o", "shapes.cfg", "--force")
@@ -112,7 +125,11 @@ def test_a_model_with_other_classes_or_a_backbone_is_a_start(train, size, messag
         ("train.txt", "30.png\ngone.png", "train.txt:2: the picture gone.png is missing"),
         ("train.txt", "30.png\n./1.png", "valid.txt:2: 1.png is in both lists (see train.txt:2)"),
         ("30.png", "?", "train.txt:7: 30.png: is not a picture"),
-        ("shapes.cfg", CFG.replace("[yolo]", "[region]"), "shapes.cfg:36: a [region] head cannot be trained"),
+        (
+            "shapes.cfg",
+            CFG.replace("[yolo]", "[region]"),
+            "shapes.cfg:36: a [region] head cannot be trained",
+        ),
         ("shapes.cfg", CFG + "new_coords=1", "activation=logistic"),
         ("obj.names", (FIELD / "tiny.names").read_text(), "has 3 names"),
     ],
@@ -126,8 +143,22 @@ def test_faults_are_found_before_the_first_step(train, name, text, message):
 def test_two_processes_train_together(train):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
     env = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", **os.environ}
-    done = subprocess.run([*torchrun, "-m", "darknet_py", *train, "--epochs=70", "--batch=4", "--device=cpu"], capture_output=True, text=True, env=env)
+    done = subprocess.run(
+        [*torchrun, "-m", "darknet_py", *train, "--epochs=70", "--batch=4", "--device=cpu"],
+        capture_output=True,
+        text=True,
+        env=env,
+    )
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("on 2 x cpu") == done.stdout.count("best.weights") == 1 and ap50() > 0.85
+    assert (
+        done.stderr.count("on 2 x cpu") == done.stdout.count("best.weights") == 1 and ap50() > 0.85
+    )

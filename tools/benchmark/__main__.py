@@ -1,6 +1,6 @@
 """Run the benchmark's tables, and with no table named, write them and a chart into docs/.
 
-    tools/bench [frame] [forward] [commands] [untuned] [precision]
+tools/bench [frame] [forward] [commands] [untuned] [precision]
 """
 
 import re
@@ -24,15 +24,29 @@ from darknet_py.results.boxes import iou
 from darknet_py.scoring import EVAL_CONF, score
 
 PEERS = Path(sys.argv[1])  # the bin/ of an environment with OpenCV 4 and ncnn
-MAIN = {"yolov3": 416, "yolov4": 416, "yolov3-tiny": 416, "yolov4-tiny": 416, "yolo-fastest-1.1": 320}
+MAIN = {
+    "yolov3": 416,
+    "yolov4": 416,
+    "yolov3-tiny": 416,
+    "yolov4-tiny": 416,
+    "yolo-fastest-1.1": 320,
+}
 TRAINED = list(MAIN)[2:]
-FORWARD_PEERS = {"ncnn": "ncnn", "openvino": "OpenVINO", "onnxruntime": "ONNX Runtime", "torch": "PyTorch", "darknet": "Darknet"}
+FORWARD_PEERS = {
+    "ncnn": "ncnn",
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
+    "torch": "PyTorch",
+    "darknet": "Darknet",
+}
 DOCS = models.ROOT / "docs"
 speedups = {}  # for the chart
 
 
 def markdown(heading, rows):
-    return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in [heading, ["---"] * len(heading), *rows])
+    return "\n".join(
+        "| " + " | ".join(map(str, row)) + " |" for row in [heading, ["---"] * len(heading), *rows]
+    )
 
 
 def agreement(ours, theirs):
@@ -47,16 +61,33 @@ def against_opencv(label, job):
     speedups[label] = theirs.ms / ours.ms
     ratios = f"**{theirs.ms / ours.ms:.2f}x**", f"{theirs.ms / stand_in.ms:.2f}x"
     memory = f"{theirs.megabytes:.0f} / {ours.megabytes:.0f}"
-    return [label, f"{theirs.ms:.1f}", f"{ours.ms:.1f}", *ratios, memory, agreement(stand_in.result, theirs.result)]
+    return [
+        label,
+        f"{theirs.ms:.1f}",
+        f"{ours.ms:.1f}",
+        *ratios,
+        memory,
+        agreement(stand_in.result, theirs.result),
+    ]
 
 
-FRAME_HEADING = ["", "OpenCV, ms", "Ours, ms", "Ratio", "Through `dnn`", "Peak MB, theirs / ours", "Same boxes"]
+FRAME_HEADING = [
+    "",
+    "OpenCV, ms",
+    "Ours, ms",
+    "Ratio",
+    "Through `dnn`",
+    "Peak MB, theirs / ours",
+    "Same boxes",
+]
 
 
 def frame():
     rows = [against_opencv(name, models.job(name, size)) for name, size in MAIN.items()]
     mean = geometric_mean(speedups[name] for name in MAIN)
-    return markdown(FRAME_HEADING, [*rows, ["Geometric mean", "", "", f"**{mean:.2f}x**", "", "", ""]])
+    return markdown(
+        FRAME_HEADING, [*rows, ["Geometric mean", "", "", f"**{mean:.2f}x**", "", "", ""]]
+    )
 
 
 def forward():
@@ -65,7 +96,9 @@ def forward():
         job = models.converted(models.job(name, size), PEERS)
         # Debian's Darknet is from before YOLOv4.
         peers = [peer for peer in FORWARD_PEERS if peer != "darknet" or name.startswith("yolov3")]
-        ours, *others = in_process(job, [f"{who}_forward" for who in ("ours", *peers)], PEERS).values()
+        ours, *others = in_process(
+            job, [f"{who}_forward" for who in ("ours", *peers)], PEERS
+        ).values()
         for peer, theirs in zip(peers, others, strict=True):
             expected = ours.result
             if peer == "darknet":
@@ -82,14 +115,38 @@ def forward():
 def whole_command(label, name, source, rounds):
     job, is_video = models.job(name, MAIN[name]), source.suffix == ".mp4"
     commands = {
-        "opencv": [PEERS / "python", HERE / "opencv_job.py", job["cfg"], job["weights"], job["size"], source, *["out.mp4"] * is_video],
-        "ours": [Path(sys.executable).with_name("darknet-py"), "detect", "--cfg", job["cfg"], "--weights", job["weights"], source, "--json", "--device=cpu", *["--no-save"] * (not is_video)],
+        "opencv": [
+            PEERS / "python",
+            HERE / "opencv_job.py",
+            job["cfg"],
+            job["weights"],
+            job["size"],
+            source,
+            *["out.mp4"] * is_video,
+        ],
+        "ours": [
+            Path(sys.executable).with_name("darknet-py"),
+            "detect",
+            "--cfg",
+            job["cfg"],
+            "--weights",
+            job["weights"],
+            source,
+            "--json",
+            "--device=cpu",
+            *["--no-save"] * (not is_video),
+        ],
     }
     with tempfile.TemporaryDirectory() as folder:
         theirs, ours = whole_commands(commands, rounds, folder).values()
     assert len(theirs.result) == len(ours.result)
     times = f"{theirs.ms / 1000:.2f}", f"{ours.ms / 1000:.2f}", f"**{theirs.ms / ours.ms:.2f}x**"
-    return [f"{label}, {name}", *times, f"{theirs.megabytes:.0f} / {ours.megabytes:.0f}", f"{sum(theirs.result)} / {sum(ours.result)}"]
+    return [
+        f"{label}, {name}",
+        *times,
+        f"{theirs.megabytes:.0f} / {ours.megabytes:.0f}",
+        f"{sum(theirs.result)} / {sum(ours.result)}",
+    ]
 
 
 def commands():
@@ -97,18 +154,31 @@ def commands():
     rows += [whole_command("300 JPEGs", name, models.COCO, 3) for name in TRAINED]
     with busy_neighbour():
         rows.append(whole_command("300 JPEGs beside a busy program", "yolov4-tiny", models.COCO, 1))
-    rows.append(whole_command("Video to video", "yolov4-tiny", models.DOG.with_name("car-detection.mp4"), 3))
-    return markdown(["", "OpenCV, s", "Ours, s", "Ratio", "Peak MB, theirs / ours", "Boxes, theirs / ours"], rows)
+    rows.append(
+        whole_command("Video to video", "yolov4-tiny", models.DOG.with_name("car-detection.mp4"), 3)
+    )
+    return markdown(
+        ["", "OpenCV, s", "Ours, s", "Ratio", "Peak MB, theirs / ours", "Boxes, theirs / ours"],
+        rows,
+    )
 
 
 def untuned():
     wild = {"slimyolov3-prune-0.95": 608, "yolov3-single-channel": 416, "efficientnet-cem": 416}
-    cases = [*wild.items(), *((name, size) for name in ("yolov3", "yolov4-tiny") for size in (320, 608))]
+    cases = [
+        *wild.items(),
+        *((name, size) for name in ("yolov3", "yolov4-tiny") for size in (320, 608)),
+    ]
     rows = [against_opencv(f"{name}, {size}", models.job(name, size)) for name, size in cases]
     Image.open(models.DOG).resize((4000, 3000)).save(large := models.WORK / "large.jpg")
-    rows += [against_opencv(f"{name}, 12 megapixels", models.job(name, MAIN[name], large)) for name in TRAINED[1:]]
+    rows += [
+        against_opencv(f"{name}, 12 megapixels", models.job(name, MAIN[name], large))
+        for name in TRAINED[1:]
+    ]
     with busy_neighbour():
-        rows.append(against_opencv("yolov4-tiny beside a busy program", models.job("yolov4-tiny", 416)))
+        rows.append(
+            against_opencv("yolov4-tiny beside a busy program", models.job("yolov4-tiny", 416))
+        )
     return markdown(FRAME_HEADING, rows)
 
 
@@ -120,19 +190,33 @@ def precision():
     got, rows = in_process(job, ["opencv_frame", *kinds.values()], PEERS), []
     for kind, contestant in kinds.items():
         calibration = job["calibration"] if kind == "int8" else None
-        detector = Detector(job["cfg"], job["weights"], device="cpu", precision=kind, calibration=calibration)
+        detector = Detector(
+            job["cfg"], job["weights"], device="cpu", precision=kind, calibration=calibration
+        )
         samples = open_dataset(models.COCO.with_name("instances.json"), detector.names)
         samples = [sample for sample in samples if sample.path not in job["calibration"]]
         scores = score(samples, detector.stream([sample.path for sample in samples], EVAL_CONF))
         ms = got[contestant].ms
-        rows.append([kind, f"{ms:.1f}", f"**{got['opencv_frame'].ms / ms:.2f}x**", f"{scores.ap50:.4f}", f"{scores.ap:.4f}"])
+        rows.append(
+            [
+                kind,
+                f"{ms:.1f}",
+                f"**{got['opencv_frame'].ms / ms:.2f}x**",
+                f"{scores.ap50:.4f}",
+                f"{scores.ap:.4f}",
+            ]
+        )
     return markdown(["", "ms a frame", "Against OpenCV's float32", "AP50", "AP"], rows)
 
 
 def machine():
     facts = Path("/proc/cpuinfo").read_text()
     name, family = (re.search(rf"{key}\s*: (.*)", facts)[1] for key in ("model name", "cpu family"))
-    units = [flag for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile") if flag in facts]
+    units = [
+        flag
+        for flag in ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_tile")
+        if flag in facts
+    ]
     return f"Processor: {name} (family {family}; {', '.join(units)}), {usable_cores()} cores."
 
 
@@ -140,7 +224,9 @@ def publish(tables):
     page = DOCS / "performance.md"
     text = page.read_text()
     for name, table in tables.items():
-        text = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\2", text, count=1)
+        text = re.sub(
+            rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\2", text, count=1
+        )
     page.write_text(text)
     with chart(DOCS / "speed.png") as axes:
         bars = axes.barh(list(speedups)[::-1], list(speedups.values())[::-1])

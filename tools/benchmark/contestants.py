@@ -31,7 +31,9 @@ def _frame(job):
 def _detector(job, **options):
     from darknet_py import Detector
 
-    return Detector(job["cfg"], job["weights"], width=job["size"], height=job["size"], device="cpu", **options)
+    return Detector(
+        job["cfg"], job["weights"], width=job["size"], height=job["size"], device="cpu", **options
+    )
 
 
 def _heads(outputs):
@@ -40,7 +42,9 @@ def _heads(outputs):
 
 def ours_frame(job, **options):
     detector, frame = _detector(job, **options), _frame(job)
-    return lambda: detector.detect(frame, CONF, IOU), lambda found: np.c_[found.class_id, found.xyxy]
+    return lambda: detector.detect(frame, CONF, IOU), lambda found: np.c_[
+        found.class_id, found.xyxy
+    ]
 
 
 def ours_bf16(job):
@@ -109,7 +113,12 @@ def ncnn_forward(job):
 
     net, image = ncnn.Net(), np.load(job["input"])[0]
     net.opt.num_threads = CORES
-    for option in ("use_bf16_storage", "use_fp16_storage", "use_fp16_packed", "use_fp16_arithmetic"):
+    for option in (
+        "use_bf16_storage",
+        "use_fp16_storage",
+        "use_fp16_packed",
+        "use_fp16_arithmetic",
+    ):
         setattr(net.opt, option, False)
     net.load_param(job["ncnn"] + ".param")
     net.load_model(job["ncnn"] + ".bin")

@@ -26,7 +26,9 @@ def _quiet_weights(network):
     for index, node in enumerate(network.nodes):
         for blob in node.own_blobs:
             values = rng.normal(0, (blob.shape[0] / blob.count) ** 0.5, blob.shape)
-            values = {"kernel": values, "mean": values / 10, "bias": values / 10}.get(blob.name, np.ones(blob.shape))
+            values = {"kernel": values, "mean": values / 10, "bias": values / 10}.get(
+                blob.name, np.ones(blob.shape)
+            )
             if network.layers[index + 1] in network.heads:
                 values = values / 100 - 4 * (blob.name == "bias")
             weights.tensors.setdefault(index, {})[blob.name] = values.astype(np.float32)
@@ -51,7 +53,9 @@ def job(name, size, picture=DOG):
     """What every contestant is given."""
     WORK.mkdir(parents=True, exist_ok=True)
     source, weights = _files(name)
-    network = parse_cfg(source).edited({INPUT: {"width": size, "height": size, "batch": 1, "subdivisions": 1}})
+    network = parse_cfg(source).edited(
+        {INPUT: {"width": size, "height": size, "batch": 1, "subdivisions": 1}}
+    )
     (cfg := WORK / f"{name}-{size}.cfg").write_text(network.to_cfg())
     head, (_, rows, columns) = network.heads[-1], network.outputs[-1].shape
     return {
@@ -69,10 +73,17 @@ def job(name, size, picture=DOG):
 def converted(job, peers):
     """Add an input tensor, and the model as ONNX and as ncnn."""
     stem = str(WORK / Path(job["cfg"]).stem.replace("-", "_").replace(".", "_"))
-    batch = np.ascontiguousarray(Detector(job["cfg"], job["weights"], device="cpu").to_input(job["picture"])[None])
+    batch = np.ascontiguousarray(
+        Detector(job["cfg"], job["weights"], device="cpu").to_input(job["picture"])[None]
+    )
     np.save(f"{stem}.npy", batch)
     if not os.path.exists(f"{stem}.ncnn.bin"):
         export(*load_model(job["cfg"], job["weights"]), Path(f"{stem}.onnx"), "raw")
-        convert = [next(peers.parent.glob("lib/*/site-packages/pnnx/pnnx")), f"{stem}.onnx", f"inputshape={list(batch.shape)}".replace(" ", ""), "fp16=0"]
+        convert = [
+            next(peers.parent.glob("lib/*/site-packages/pnnx/pnnx")),
+            f"{stem}.onnx",
+            f"inputshape={list(batch.shape)}".replace(" ", ""),
+            "fp16=0",
+        ]
         subprocess.run(convert, check=True, capture_output=True)
     return job | {"input": f"{stem}.npy", "onnx": f"{stem}.onnx", "ncnn": f"{stem}.ncnn"}

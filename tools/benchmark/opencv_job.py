@@ -1,6 +1,6 @@
 """What a user of OpenCV 4 would write: pictures to JSON, or a video to an annotated video.
 
-    python opencv_job.py CFG WEIGHTS SIZE SOURCE [OUT.mp4]
+python opencv_job.py CFG WEIGHTS SIZE SOURCE [OUT.mp4]
 """
 
 import json
@@ -26,7 +26,9 @@ def report(frame):
 if video_out:
     capture = cv2.VideoCapture(source)
     shape = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
-    writer = cv2.VideoWriter(video_out[0], cv2.VideoWriter.fourcc(*"mp4v"), capture.get(cv2.CAP_PROP_FPS), shape)
+    writer = cv2.VideoWriter(
+        video_out[0], cv2.VideoWriter.fourcc(*"mp4v"), capture.get(cv2.CAP_PROP_FPS), shape
+    )
     while (frame := capture.read()[1]) is not None:
         for one in report(frame):
             cv2.rectangle(frame, one["box"], (0, 255, 0), 2)

@@ -22,13 +22,17 @@ class Figures(NamedTuple):
 
 
 def in_process(job, names, peers):
-    """Time contestants that stay loaded. Those that wait are stopped, so that no idle thread spins."""
+    """Time contestants that stay loaded. Those that wait are stopped, so that no thread spins."""
     workers = {}
     try:
         for name in names:
             python = peers / "python" if name.startswith(("opencv", "ncnn")) else sys.executable
             arguments = [python, HERE / "contestants.py", name, json.dumps(job)]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            pipes = {
+                "stdin": subprocess.PIPE,
+                "stdout": subprocess.PIPE,
+                "stderr": subprocess.DEVNULL,
+            }
             worker = workers[name] = subprocess.Popen(arguments, text=True, bufsize=1, **pipes)
             if "ready\n" not in iter(worker.stdout.readline, ""):
                 raise RuntimeError(f"{name} failed on {job['cfg']}")

@@ -17,18 +17,24 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def _colour(rng: Generator, low: float = 0, high: float = 255) -> list[float]:
-    return np.clip(rng.uniform(low, high) + rng.normal(0, rng.choice([3, 12, 45]), 3), 0, 255).tolist()
+    return np.clip(
+        rng.uniform(low, high) + rng.normal(0, rng.choice([3, 12, 45]), 3), 0, 255
+    ).tolist()
 
 
 def _clouds(rng: Generator, size: tuple[int, int], cells: int) -> np.ndarray:
-    return cv2.resize(rng.normal(size=(cells, cells)).astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(
+        rng.normal(size=(cells, cells)).astype(np.float32), size, interpolation=cv2.INTER_CUBIC
+    )
 
 
 def _photo(rng: Generator, photos: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
     photo = photos[rng.integers(len(photos))]
     centre = rng.uniform(0.2, 0.8, 2) * photo.shape[1::-1]
     angle = rng.choice([0, 0, 90, rng.uniform(0, 360)])
-    matrix = cv2.getRotationMatrix2D(centre, angle, _log_uniform(rng, 0.35, 2) * 640 / photo.shape[1])
+    matrix = cv2.getRotationMatrix2D(
+        centre, angle, _log_uniform(rng, 0.35, 2) * 640 / photo.shape[1]
+    )
     matrix[:, 2] += np.divide(size, 2) - centre
     view = cv2.warpAffine(photo, matrix, size, borderMode=cv2.BORDER_REFLECT)
     view = view[:, :, rng.permutation(3)] if rng.random() < 0.3 else view
@@ -68,7 +74,9 @@ def background(rng: Generator, photos: Sequence[np.ndarray], size: tuple[int, in
     if kind < 0.6:
         canvas = _photo(rng, photos, size)
         if rng.random() < 0.5:
-            np.copyto(canvas, _photo(rng, photos, size), where=_clouds(rng, size, 5)[:, :, None] > 0)
+            np.copyto(
+                canvas, _photo(rng, photos, size), where=_clouds(rng, size, 5)[:, :, None] > 0
+            )
     else:
         canvas = np.full((size[1], size[0], 3), _colour(rng, 60 * (kind > 0.8)), np.uint8)
     if 0.45 < kind < 0.8:
@@ -78,12 +86,16 @@ def background(rng: Generator, photos: Sequence[np.ndarray], size: tuple[int, in
     return canvas
 
 
-def _label(rng: Generator, symbol: np.ndarray, caption: str, bare: bool) -> tuple[np.ndarray, np.ndarray]:
+def _label(
+    rng: Generator, symbol: np.ndarray, caption: str, bare: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Print a symbol on paper. Return the sheet, and the symbol's corners on it."""
     height, width = symbol.shape
     line = int(min(width * rng.uniform(0.07, 0.15), height * 0.7)) + 4
     roomy = not bare and rng.random() < 0.5
-    margins = width * (rng.uniform(0.08, 0.8, 4) if roomy else np.full(4, rng.uniform(0, 0.03 if bare else 0.2)))
+    margins = width * (
+        rng.uniform(0.08, 0.8, 4) if roomy else np.full(4, rng.uniform(0, 0.03 if bare else 0.2))
+    )
     left, top, right, bottom = margins.astype(int)
     captioned = bool(caption) and rng.random() < (0.25 if width == height else 0.65)
     bottom += line * captioned
@@ -92,7 +104,10 @@ def _label(rng: Generator, symbol: np.ndarray, caption: str, bare: bool) -> tupl
         x, y = rng.integers(ink.shape[1]) - 100, rng.integers(ink.shape[0])
         symbols.stamp(ink, symbols.text(rng, int(line * _log_uniform(rng, 0.4, 2.5))), x, y)
     quiet = int(width * rng.uniform(0.02, 0.12))
-    clear = np.s_[max(top - quiet // 2, 0) : top + height + line * captioned + quiet // 2, max(left - quiet, 0) : left + width + quiet]
+    clear = np.s_[
+        max(top - quiet // 2, 0) : top + height + line * captioned + quiet // 2,
+        max(left - quiet, 0) : left + width + quiet,
+    ]
     if rng.random() < 0.2:  # a frame
         ink[clear] = 255
         ink[clear][3:-3, 3:-3] = 0
@@ -101,7 +116,12 @@ def _label(rng: Generator, symbol: np.ndarray, caption: str, bare: bool) -> tupl
     if captioned:
         digits = symbols.text(rng, line, " ".join(caption) if rng.random() < 0.3 else caption)
         digits = symbols.stretched(digits, min(digits.shape[1], width), line)
-        symbols.stamp(ink, digits, left + (width - digits.shape[1]) // 2, top + height - int(line * rng.uniform(0, 0.2)))
+        symbols.stamp(
+            ink,
+            digits,
+            left + (width - digits.shape[1]) // 2,
+            top + height - int(line * rng.uniform(0, 0.2)),
+        )
     ink[top : top + height, left : left + width] = symbol
     if rng.random() < 0.25:  # ink that spread, or starved
         ink = (cv2.dilate if rng.random() < 0.5 else cv2.erode)(ink, np.ones((2, 2), np.uint8))
@@ -111,7 +131,9 @@ def _label(rng: Generator, symbol: np.ndarray, caption: str, bare: bool) -> tupl
     elif rng.random() < 0.04:
         dark, light = light, dark
     palette = np.linspace(light, dark, 256).astype(np.uint8)
-    corners = np.float32([[0, 0], [width, 0], [width, height], [0, height]]) + np.float32([left, top])
+    corners = np.float32([[0, 0], [width, 0], [width, height], [0, height]]) + np.float32(
+        [left, top]
+    )
     return palette[ink], corners
 
 
@@ -121,13 +143,17 @@ def _pose(rng: Generator, corners: np.ndarray, width: float, size: tuple[int, in
     angle = rng.choice([0, 90, 180, 270], p=[0.78, 0.08, 0.06, 0.08])
     if rng.random() > 0.25:
         angle += rng.uniform(-45, 45) if rng.random() < 0.15 else rng.normal(0, 4)
-        shape += rng.normal(0, rng.choice([0.01, 0.03, 0.1]), (4, 2)).clip(-0.2, 0.2) * np.abs(shape)
+        shape += rng.normal(0, rng.choice([0.01, 0.03, 0.1]), (4, 2)).clip(-0.2, 0.2) * np.abs(
+            shape
+        )
     shape = shape @ cv2.getRotationMatrix2D((0, 0), float(angle), 1)[:, :2].T
     shape *= min(1, *(0.98 * np.array(size) / np.ptp(shape, axis=0)))
     return np.float32(shape - shape.min(0) + rng.random(2) * (size - np.ptp(shape, axis=0)))
 
 
-def _paste(rng: Generator, canvas: np.ndarray, sheet: np.ndarray, corners: np.ndarray, target: np.ndarray) -> np.ndarray:
+def _paste(
+    rng: Generator, canvas: np.ndarray, sheet: np.ndarray, corners: np.ndarray, target: np.ndarray
+) -> np.ndarray:
     """Warp a sheet onto the canvas, and return the mask of what it covers."""
     shrink = np.linalg.norm(target[1] - target[0]) / (corners[1, 0] - corners[0, 0])
     # A camera averages fine bars away, and a careless resize aliases them.
@@ -139,24 +165,36 @@ def _paste(rng: Generator, canvas: np.ndarray, sheet: np.ndarray, corners: np.nd
     flags = cv2.INTER_NEAREST if rng.random() < 0.12 else cv2.INTER_LINEAR
     size = canvas.shape[1::-1]
     covered = cv2.warpPerspective(np.full(sheet.shape[:2], 255, np.uint8), matrix, size) > 250
-    cv2.copyTo(cv2.warpPerspective(sheet, matrix, size, flags=flags), covered.view(np.uint8), canvas)
+    cv2.copyTo(
+        cv2.warpPerspective(sheet, matrix, size, flags=flags), covered.view(np.uint8), canvas
+    )
     return covered
 
 
 def _photograph(rng: Generator, canvas: np.ndarray, smallest: float) -> np.ndarray:
     """Uneven light, blur and noise, no worse than leaves the smallest code recognisable."""
     size = canvas.shape[1::-1]
-    light = rng.uniform(0.45, 1.1) * (1 + _clouds(rng, size, int(rng.integers(2, 6))) * rng.uniform(0, 0.22))
+    light = rng.uniform(0.45, 1.1) * (
+        1 + _clouds(rng, size, int(rng.integers(2, 6))) * rng.uniform(0, 0.22)
+    )
     picture = canvas * light.clip(0.2, 1.5)[:, :, None] + np.float32(rng.uniform(0, 45))
     if rng.random() < 0.7:
         sigma = _log_uniform(rng, 0.3, min(0.45 + smallest / 130, 3))
         picture = cv2.GaussianBlur(picture, (0, 0), sigma, sigmaY=sigma * _log_uniform(rng, 0.5, 2))
     if rng.random() < 0.2:  # a phone's sharpening
         picture = cv2.addWeighted(picture, 2, cv2.GaussianBlur(picture, (0, 0), 2), -1, 0)
-    picture += rng.standard_normal((*size[::-1], 1), np.float32) * np.float32(_log_uniform(rng, 0.5, 9))
+    picture += rng.standard_normal((*size[::-1], 1), np.float32) * np.float32(
+        _log_uniform(rng, 0.5, 9)
+    )
     canvas = picture.clip(0, 255).astype(np.uint8)
     if smallest > 130 and rng.random() < 0.35:  # an old, coarse camera
-        canvas = cv2.resize(canvas, None, fx=(coarse := rng.uniform(0.35, 0.7)), fy=coarse, interpolation=cv2.INTER_AREA)
+        canvas = cv2.resize(
+            canvas,
+            None,
+            fx=(coarse := rng.uniform(0.35, 0.7)),
+            fy=coarse,
+            interpolation=cv2.INTER_AREA,
+        )
     return canvas
 
 
@@ -168,14 +206,20 @@ def scene(rng: Generator, photos: Sequence[np.ndarray]) -> tuple[np.ndarray, lis
         sheet, corners = _label(rng, *symbols.lookalike(rng), bare=rng.random() < 0.6)
         behind = canvas.copy()
         _paste(rng, canvas, sheet, corners, _pose(rng, corners, _log_uniform(rng, 30, 600), size))
-        cv2.addWeighted(canvas, share := min(rng.uniform(0.4, 1.4), 1), behind, 1 - share, 0, canvas)
+        cv2.addWeighted(
+            canvas, share := min(rng.uniform(0.4, 1.4), 1), behind, 1 - share, 0, canvas
+        )
 
     close_up = rng.random() < 0.4
     classes, boxes, smallest = [], np.empty((0, 4), np.float32), 640.0
     for _ in range(1 if close_up else rng.choice([0, 0, 1, 2, 3, 4, 6])):
         kind = int(rng.random() < 0.55)
-        sheet, corners = _label(rng, *(symbols.qr, symbols.barcode)[kind](rng), bare=rng.random() < 0.12)
-        width = rng.uniform(0.25, 0.98) * size[0] if close_up else _log_uniform(rng, 30 + 6 * kind, 190)
+        sheet, corners = _label(
+            rng, *(symbols.qr, symbols.barcode)[kind](rng), bare=rng.random() < 0.12
+        )
+        width = (
+            rng.uniform(0.25, 0.98) * size[0] if close_up else _log_uniform(rng, 30 + 6 * kind, 190)
+        )
         # Bars any lower are a grey line, and would teach the model to mark lines.
         width = max(width, _LOWEST * np.divide(*corners[2] - corners[0]))
         target, trial = _pose(rng, corners, width, size), canvas.copy()

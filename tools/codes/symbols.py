@@ -60,7 +60,9 @@ def qr(rng: Generator) -> tuple[np.ndarray, str]:
     side = len(modules) * max(300 // len(modules), 3)
     mask = stretched(modules, side, side)
     if rng.random() < 0.1:  # a logo
-        cv2.circle(mask, (side // 2,) * 2, int(side * rng.uniform(0.06, 0.16)), int(rng.integers(256)), -1)
+        cv2.circle(
+            mask, (side // 2,) * 2, int(side * rng.uniform(0.06, 0.16)), int(rng.integers(256)), -1
+        )
     return mask, content[:24]
 
 
@@ -73,7 +75,9 @@ def barcode(rng: Generator) -> tuple[np.ndarray, str]:
     tallest = 1.0 if modules.shape[1] < 100 else 0.65
     # Retail codes have guard bars that reach down between the digits.
     rows = modules if rng.random() < 0.4 else modules[:1]
-    return stretched(rows, width, width * np.exp(rng.uniform(np.log(0.1), np.log(tallest)))), content
+    return stretched(
+        rows, width, width * np.exp(rng.uniform(np.log(0.1), np.log(tallest)))
+    ), content
 
 
 def lookalike(rng: Generator) -> tuple[np.ndarray, str]:
@@ -87,7 +91,11 @@ def lookalike(rng: Generator) -> tuple[np.ndarray, str]:
             stamp(mask, np.hstack([text(rng, line) for _ in range(3)]), 0, top)
         return mask, ""
     if kind in (1, 4):
-        wobble = cv2.resize(rng.normal(size=(6, 8)).astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
+        wobble = cv2.resize(
+            rng.normal(size=(6, 8)).astype(np.float32),
+            (width, height),
+            interpolation=cv2.INTER_CUBIC,
+        )
         x += wobble * period * rng.uniform(0.3, 1.2)
         y += wobble[::-1] * period * (kind == 4)
     across, down = x / period % 1 < duty, y / period * rng.uniform(0.5, 1.5) % 1 < duty

@@ -96,8 +96,12 @@ class OpenVinoEngine(Engine):
         threads: int | None,
         calibration: Sequence[Floats],
     ) -> OpenVinoEngine:
-        tiles = plan_tiles(network) if precision == "fp32" else {}  # it needs all of float32's digits
-        return cls(Models(network, weights, tiles, calibration), precision, threads or usable_cores())
+        tiles = (
+            plan_tiles(network) if precision == "fp32" else {}
+        )  # it needs all of float32's digits
+        return cls(
+            Models(network, weights, tiles, calibration), precision, threads or usable_cores()
+        )
 
     def for_run(self, pictures: float) -> Engine:
         with self._lock:
@@ -105,7 +109,9 @@ class OpenVinoEngine(Engine):
             # One picture on each core beats all cores on each picture, if there are enough.
             if self.streams < self.threads <= pictures / 4:
                 if self._side_by_side is None:
-                    self._side_by_side = type(self)(self.models, self.precision, self.threads, self.threads)
+                    self._side_by_side = type(self)(
+                        self.models, self.precision, self.threads, self.threads
+                    )
                 engine = self._side_by_side
             engine._pictures += pictures
             if engine._pictures >= _PICTURES_THAT_REPAY_TUNING:

@@ -24,7 +24,11 @@ def build_model(network: Network, weights: Weights, tiles: Mapping[int, int]) ->
     def step(node: Node, inputs: list[Value]) -> Value:
         layer = node.layer
         tensors = weights.tensors.get(network.owner(layer), {})
-        ops = WinogradOps(tensors, tiles[layer.index]) if layer.index in tiles else OpenVinoOps(tensors)
+        ops = (
+            WinogradOps(tensors, tiles[layer.index])
+            if layer.index in tiles
+            else OpenVinoOps(tensors)
+        )
         output: Value = layer.forward(ops, *inputs)
         return output
 

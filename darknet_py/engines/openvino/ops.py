@@ -62,7 +62,10 @@ class OpenVinoOps:
         kernel, pads = self.tensors["kernel"], [window.padding] * 2
         build = opset.convolution
         if window.groups > 1:
-            build, kernel = opset.group_convolution, kernel.reshape(window.groups, -1, *kernel.shape[1:])
+            build, kernel = (
+                opset.group_convolution,
+                kernel.reshape(window.groups, -1, *kernel.shape[1:]),
+            )
         geometry = list(window.stride), pads, pads, [window.dilation] * 2
         convolved = Value(build(x.node, self.constant(kernel).node, *geometry))
         return convolved + self._by_channel(self.tensors["bias"])

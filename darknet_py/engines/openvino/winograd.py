@@ -43,7 +43,10 @@ def plan_tiles(network: Network) -> dict[int, int]:
         (channels, height, width), filters = node.sources[0], node.shape.channels
         cost, tile = min((_cost(channels, filters, height, width, m), m) for m in TILES)
         size = 4 * (tile + 2) ** 2 * channels * filters
-        if cost < _WORTHWHILE * 9 * channels * filters * height * width and spent + size < _KERNEL_BUDGET:
+        if (
+            cost < _WORTHWHILE * 9 * channels * filters * height * width
+            and spent + size < _KERNEL_BUDGET
+        ):
             plan[node.layer.index] = tile
             spent += size
     return plan
@@ -84,7 +87,10 @@ def _tile_pixels(height: int, width: int, tile: int) -> NDArray[np.int32]:
 
 def _pixel_places(height: int, width: int, tile: int) -> NDArray[np.int32]:
     """For each pixel, its row in a result that is ordered by position and then by tile."""
-    (down, y), (across, x) = np.divmod(np.arange(height)[:, None], tile), np.divmod(np.arange(width), tile)
+    (down, y), (across, x) = (
+        np.divmod(np.arange(height)[:, None], tile),
+        np.divmod(np.arange(width), tile),
+    )
     tiles_down, tiles_across = down.max() + 1, across.max() + 1
     places = ((y * tile + x) * tiles_down + down) * tiles_across + across
     return np.asarray(places[None], np.int32)
@@ -112,7 +118,9 @@ class WinogradOps(OpenVinoOps):
         # As a convolution, the bias takes the activation in with it and keeps the runtime
         # channels-last. As a sum, it would cost two changes of layout.
         identity = {"kernel": np.ones((filters, 1, 1, 1), np.float32), "bias": self.tensors["bias"]}
-        return OpenVinoOps(identity).convolve(self.permute(result, (0, 3, 1, 2)), Window(groups=filters))
+        return OpenVinoOps(identity).convolve(
+            self.permute(result, (0, 3, 1, 2)), Window(groups=filters)
+        )
 
 
 def _gather(rows: Value, indices: NDArray[np.int32]) -> Value:

@@ -14,7 +14,9 @@ outputs = [names[i - 1] for i in net.getUnconnectedOutLayers()]
 for picture in pictures:
     image = cv2.imread(picture)
     height, width = image.shape[:2]
-    net.setInput(cv2.dnn.blobFromImage(image, 1 / 255, (int(size), int(size)), swapRB=True, crop=False))
+    net.setInput(
+        cv2.dnn.blobFromImage(image, 1 / 255, (int(size), int(size)), swapRB=True, crop=False)
+    )
     boxes, confidences, classes = [], [], []
     for output in net.forward(outputs):
         for row in output:

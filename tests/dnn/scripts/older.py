@@ -17,7 +17,9 @@ names = net.getLayerNames()
 outputs = [names[i[0] - 1] for i in column(net.getUnconnectedOutLayers())]
 for picture in pictures:
     frame = cv.imread(picture)
-    net.setInput(cv.dnn.blobFromImage(frame, 0.00392, (int(size), int(size)), [0, 0, 0], 1, crop=False))
+    net.setInput(
+        cv.dnn.blobFromImage(frame, 0.00392, (int(size), int(size)), [0, 0, 0], 1, crop=False)
+    )
     rows = np.vstack(net.forward(outputs))
     rows = rows[rows[:, 5:].max(1) > 0.4]
     boxes = rows[:, :4] * (frame.shape[1::-1] * 2)
