@@ -1,5 +1,6 @@
 """The virtual environments behind tools/run, tools/test and tools/bench. Needs only Python."""
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -25,6 +26,7 @@ def environment(name: str, *requirements: str) -> Path:
         install = [programs / "python", "-m", "pip", "install", "--quiet", *requirements]
         if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
             sys.exit("The installation failed. See pip's message above, and run this again.")
+        compileall.compile_dir(ROOT / "darknet_py", quiet=1)  # as pip does, but not when editable
         stamp.write_text(digest)
     return programs
 

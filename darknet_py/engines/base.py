@@ -22,6 +22,11 @@ from darknet_py.network import Network
 CALLS_BEFORE_TUNING = 2
 
 
+# Freeing a large block teaches glibc to keep memory of that size. Otherwise it returns each frame's
+# arrays to the system, and faulting them in again takes as long as a small network.
+np.empty(30 * 2**20, np.uint8)
+
+
 def usable_cores() -> int:
     """The cores that this process may use, counting affinity and a container's quota."""
     cores = (

@@ -9,7 +9,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, UsageError, reading
@@ -20,6 +20,7 @@ Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
 
 # Pillow's mode, and its name for our byte order, by the number of channels.
 _MODES = {1: ("L", "L"), 3: ("RGB", "BGR"), 4: ("RGBA", "BGRA")}
+_READ_BYTES = 2**20
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 # We have a limit of our own, and a 108-megapixel phone is no attack.
@@ -111,10 +112,12 @@ def _checked(array: Pixels) -> Pixels:
 
 
 def _read(file: IO[bytes], name: str, alpha: bool) -> Pixels:
-    return _decode(_open(file, name), name, alpha, own=True)
+    image = _open(file, name)
+    image.decodermaxblock = _READ_BYTES  # fewer turns at the interpreter's lock
+    return _decode(image, name, alpha, own=True)
 
 
-def _open(file: IO[bytes], name: str) -> Image.Image:
+def _open(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     try:
         image = Image.open(file)
     except Image.DecompressionBombError:

@@ -22,7 +22,9 @@ class _H264:
         self.av = av
         self.container = av.open(str(path.absolute()), "w", options={"movflags": "+faststart"})
         rate = Fraction(fps).limit_denominator(1001)
-        self.stream = self.container.add_stream("libx264", rate, {"preset": "superfast"})
+        self.stream = self.container.add_stream(
+            "libx264", rate, {"preset": "ultrafast", "crf": "21"}
+        )
         self.stream.width, self.stream.height = size
         self.stream.pix_fmt = "yuv420p"  # the one that every browser plays
         self.stream.codec_context.colorspace = 6  # BT.601, as the conversion from BGR uses

@@ -86,4 +86,8 @@ def converted(job, peers):
             "fp16=0",
         ]
         subprocess.run(convert, check=True, capture_output=True)
+        layers = Path(
+            f"{stem}.ncnn.param"
+        )  # ncnn cannot read the infinity that its converter writes
+        layers.write_text(layers.read_text().replace("=-inf", "=-3.0e+38"))
     return job | {"input": f"{stem}.npy", "onnx": f"{stem}.onnx", "ncnn": f"{stem}.ncnn"}
