@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import pickle
+import re
+import socket
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -21,11 +23,12 @@ from darknet_py.errors import DarknetError, UsageError, require
 from darknet_py.network import Network
 from darknet_py.results.detections import Detections
 from darknet_py.sources.feed import Feed, Frame
-from darknet_py.sources.video import public_url
+from darknet_py.sources.urls import public_url
 from darknet_py.weights import Weights
 
 T = TypeVar("T")
 _BLOCK_PICTURES = 16  # what a worker that dies has to do again
+_CONNECT_SECONDS = 10
 _MOST_BLOCKS = 4000
 
 
@@ -94,9 +97,12 @@ class Cluster:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
         ray = require("ray", "ray")
         require("ray.data", "ray")
-        shown = public_url(self.address) if "://" in self.address else self.address
+        shown = public_url(self.address)
         own = {"include_dashboard": False} if self.address == "local" else {}
         try:
+            if place := re.fullmatch(r"(?:ray://)?\[?([^/]+?)\]?:(\d+)", shown):
+                # Ray itself would keep trying for minutes.
+                socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()
             ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR, **own)
         except (OSError, ValueError, RuntimeError) as error:
             raise DarknetError(

@@ -12,3 +12,4 @@ BFLOPS = 100_000
 PICTURE_PIXELS = 170_000_000
 CANDIDATES = 300_000  # (box, class) pairs above the threshold, in one picture
 CANDIDATES_PER_CLASS = 40_000
+SOFT_NMS_SHARE = 0.25  # of those two, since it takes one box at a time

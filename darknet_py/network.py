@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, DarknetWarning, shorten, suggest
-from darknet_py.formats.cfg import Section, format_sections, read_sections
+from darknet_py.formats.cfg import Section, format_sections, read_sections, statements
 from darknet_py.formats.files import AnyPath, read_text
 from darknet_py.layers import INPUT, SECTIONS, Head, Layer, Node, Shape
 from darknet_py.layers.heads import Region
@@ -275,13 +275,13 @@ def parse_cfg_text(
     text: str, path: str = "<cfg>", *, width: int | None = None, height: int | None = None
 ) -> Network:
     """Build a network from cfg text. `path` names it in messages and anchors `tree=`."""
-    preamble, *sections = read_sections(text, path)
-    if preamble.options or not sections or sections[0].name not in ("net", "network"):
-        first = next(iter(preamble.options.values()), sections[0] if sections else preamble)
+    line, first = next(statements(text, path), (1, ""))
+    if not "".join(first.split()).startswith(("[net]", "[network]")):
         raise DarknetError(
-            f"{path}:{first.line}: a Darknet cfg starts with [net], and this does not. "
+            f"{path}:{line}: a Darknet cfg starts with [net], not with '{shorten(first)}'. "
             "Is it the right file?"
         )
+    _, *sections = read_sections(text, path)
     if not 0 < len(sections) - 1 <= limits.LAYERS:
         raise DarknetError(
             f"{path}: has {len(sections) - 1:,} layers, but a network has from 1 to "

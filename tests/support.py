@@ -6,13 +6,16 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 
 from darknet_py import Detector
 from darknet_py.cli.main import cli
+from darknet_py.engines import torch as torch_engines
 from darknet_py.weights import Weights
 
 ROOT = Path(__file__).parents[1]
@@ -27,7 +30,8 @@ FIELD_CASES = {c["name"]: c for c in json.loads((FIELD / "cases.json").read_text
 CLEAN = FIELD_CASES["clean"]["expect"]["detections"]
 
 # "winograd" is OpenVINO with that rewrite forced on every layer that can take it.
-ENGINES = ["torch", "openvino", "winograd", "cuda"]
+# "gpu-path" is the engine for GPUs, run on the CPU.
+ENGINES = ["torch", "openvino", "winograd", "gpu-path", "cuda"]
 
 
 def shared(*parts):
@@ -53,22 +57,20 @@ def model_options(name):
 
 
 def is_available(engine):
-    import torch
-
-    return (
-        torch.cuda.is_available()
-        if engine == "cuda"
-        else engine == "torch" or find_spec("openvino")
-    )
+    if engine == "cuda":
+        return torch.cuda.is_available()
+    return engine in ("torch", "gpu-path") or find_spec("openvino")
 
 
 def open_detector(engine, cfg, weights, **options):
     if not is_available(engine):
         pytest.skip(f"this machine has no {engine}")
+    if engine == "gpu-path":
+        with mock.patch.object(torch_engines, "TorchEngine", torch_engines.GpuEngine):
+            return open_detector("torch", cfg, weights, **options)
     if engine in ("torch", "cuda"):
-        return Detector(
-            cfg, weights, engine="torch", device=engine.replace("torch", "cpu"), **options
-        )
+        device = "cuda" if engine == "cuda" else "cpu"
+        return Detector(cfg, weights, engine="torch", device=device, **options)
     from darknet_py.engines.openvino.winograd import TILES, is_eligible
 
     detector = Detector(cfg, weights, engine="openvino", **options)

@@ -69,3 +69,9 @@ def test_each_picture_comes_once_although_a_worker_is_killed(start):
             FIELD_CASES["clean-grey"]["expect"]["detections"] if n % 3 else CLEAN,
         )
     assert process.returncode == 1 and "bad.png" in notes and "Traceback" not in notes
+
+
+def test_an_address_where_nothing_answers_is_explained(start):
+    with start(SCENE, "--ray", "127.0.0.1:6379") as process:
+        assert "no Ray cluster answers" in process.communicate(timeout=60)[1]
+    assert process.returncode == 1

@@ -58,6 +58,11 @@ def test_every_layout_gives_the_scores_worked_out_by_hand(dataset, name):
     assert best["f1"] == pytest.approx(4 / 7) and 0.488 < best["conf"] < 0.510
 
 
+def test_our_own_results_are_not_part_of_a_folder(dataset):
+    run("detect", *TINY, "set")
+    assert evaluate(*TINY, ".")["pictures"] == 1
+
+
 def test_the_table_the_chart_and_a_choice_of_classes(dataset):
     lines = run("eval", *TINY, "set/valid.txt", "--classes", "blue").stdout.splitlines()
     assert lines[4].split()[:4] == ["all", "1", "1.0000", "1.0000"]

@@ -55,7 +55,9 @@ def command(
         model = replace(model, data=dataset if DataFile.read(dataset).has("names") else None)
     detector = model.detector()
     detector.network.require_heads()
-    samples = open_dataset(dataset, detector.names, images)
+    samples = open_dataset(
+        dataset, detector.names, images, skip=[DEFAULT_FOLDER, out or DEFAULT_FOLDER]
+    )
     if (wanted := settings.class_ids(detector.names)) is not None:
         samples = [sample.only(wanted) for sample in samples]
     results = detector.stream([sample.path for sample in samples], batch=batch, **asdict(settings))

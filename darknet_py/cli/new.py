@@ -39,5 +39,5 @@ def command(
             f"{names}:{[*labels, ''].index('') + 1}: is blank. Put one name on each line."
         )
     samples = open_dataset(anchors, labels, training=True) if anchors else ()
-    write_file(out, new_cfg(source, len(labels), *size, samples))
+    write_file(out, new_cfg(source, len(labels), *size, samples=samples))
     note(f"Wrote {out}, with classes={len(labels)}. Next: darknet-py train --help")

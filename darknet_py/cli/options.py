@@ -70,7 +70,10 @@ def grouped(name: str, kind: type[Any], options: Sequence[Decorator]) -> Decorat
             own = {f.name: values.pop(f.name) for f in dataclasses.fields(kind) if f.name in values}
             return function(**values, **{name: kind(**own)})
 
-        return functools.reduce(lambda wrapped, option: option(wrapped), reversed(options), wrapper)
+        command: Callable[..., Any] = wrapper
+        for option in reversed(options):
+            command = option(command)
+        return command
 
     return decorate
 
@@ -143,7 +146,7 @@ running_model = grouped("model", Model, _FILES + _RUNTIME)
 
 
 def detection_settings(conf: float) -> Decorator:
-    fraction = {"type": float, "metavar": "0..1", "show_default": True}
+    fraction: dict[str, Any] = {"type": float, "metavar": "0..1", "show_default": True}
     options = [
         click.option("--conf", default=conf, help="Keep scores above this.", **fraction),
         click.option(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +46,11 @@ class Printer(Writer):
         return f"{title}\n{table([heading, *rows], '<>>>>>', '  ')}" if rows else title
 
 
+def _report_saved(annotated: media.Annotated) -> None:
+    if annotated.count:
+        note(f"Saved {plural(annotated.count, 'file')} in {annotated.folder.path}")
+
+
 @dataclass(frozen=True)
 class Outputs:
     out: Path | None = None
@@ -69,8 +74,8 @@ class Outputs:
             raise click.UsageError("Give each result file a name of its own.")
 
     @property
-    def _other_records(self) -> dict[type[records.RecordFile], Path]:
-        paths = {
+    def _other_records(self) -> dict[Callable[[Path], records.RecordFile], Path]:
+        paths: dict[Callable[[Path], records.RecordFile], Path | None] = {
             records.Csv: self.csv,
             records.DarknetJson: self.darknet_json,
             records.CocoJson: self.coco_json,
@@ -90,26 +95,22 @@ class Outputs:
         resuming = self.resume and self.jsonl is not None and self.jsonl.exists()
         for path in filter(None, [self.jsonl, *self._other_records.values()]):
             check_output(path, [*inputs, *sources], self.force or resuming, " or --resume")
-        writers: list[Writer] = [media.Window()] if self.show else []
-        writers.insert(0, Printer(self.as_json))
+        writers: list[Writer] = [Printer(self.as_json)]
         if not self.no_save:
             annotated = media.Annotated(
                 Folder(self.folders[0], sources), record_live=bool(self.out)
             )
             writers.append(annotated)
-            stack.callback(
-                lambda: (
-                    annotated.count
-                    and note(f"Saved {plural(annotated.count, 'file')} in {self.folders[0]}")
-                )
-            )
+            stack.callback(_report_saved, annotated)
         if self.crops:
             writers.append(media.Crops(Folder(self.crops, sources)))
         if self.labels:
             writers.append(media.Labels(self.labels))
+        window = [stack.enter_context(closing(media.Window()))] if self.show else []
         for writer in writers:
             stack.callback(writer.close)
-        return [*writers, *self._open_records(stack, feed, names, resuming)]
+        # The window comes last, so that the picture at which it is closed is still written.
+        return [*writers, *self._open_records(stack, feed, names, resuming), *window]
 
     def _open_records(
         self, stack: ExitStack, feed: Feed, names: Sequence[str], resuming: bool
@@ -131,7 +132,7 @@ class Outputs:
         for found, _ in records.read_journal(self.jsonl, names) if done and files else ():
             for file in files:
                 file.add(found)
-        # The journal comes last, so that all else is written for each picture that it lists.
+        # The journal follows the files, so that all else is written for each picture that it lists.
         return [*files, stack.enter_context(closing(records.JsonLines(self.jsonl, kept_bytes)))]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from darknet_py.datasets.coco import read_coco
@@ -13,7 +13,12 @@ from darknet_py.formats.names import DataFile
 
 
 def open_dataset(
-    path: AnyPath, names: Sequence[str], images: AnyPath | None = None, training: bool = False
+    path: AnyPath,
+    names: Sequence[str],
+    images: AnyPath | None = None,
+    *,
+    training: bool = False,
+    skip: Collection[AnyPath] = (),
 ) -> list[Sample]:
     """Read a .data file, a list of pictures, a folder or COCO JSON.
 
@@ -27,4 +32,4 @@ def open_dataset(
         if not training:
             return read_validation(data, len(names))
         path = data.path("train")
-    return read_samples(path, len(names))
+    return read_samples(path, len(names), skip)

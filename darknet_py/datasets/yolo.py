@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from darknet_py.formats.labels import find_labels, read_labels
 from darknet_py.formats.names import DataFile
 from darknet_py.results.boxes import to_corners
 from darknet_py.sources.listing import is_video, read_list, scan_folder
+from darknet_py.sources.urls import public_url
 
 _FAULTS_SHOWN = 10
 
@@ -26,10 +27,10 @@ def refuse_all(faults: Sequence[object]) -> None:
         raise DarknetError("\n".join(lines))
 
 
-def read_samples(source: AnyPath, classes: int) -> list[Sample]:
+def read_samples(source: AnyPath, classes: int, skip: Collection[AnyPath] = ()) -> list[Sample]:
     """Read a list file or a folder. A picture without a label file has no objects."""
     if os.path.isdir(source):
-        listed = [(str(source), path) for path in scan_folder(source) if not is_video(path)]
+        listed = [(str(source), path) for path in scan_folder(source, skip) if not is_video(path)]
     else:
         listed = [(f"{source}:{line}", path) for line, path in read_list(source)]
     samples, faults = [], []
@@ -37,7 +38,8 @@ def read_samples(source: AnyPath, classes: int) -> list[Sample]:
         try:
             if not os.path.isfile(path):
                 raise DarknetError(
-                    f"{origin}: the picture {path} is missing. Correct or drop the line."
+                    f"{origin}: the picture {public_url(path)} is missing. "
+                    "Correct or drop the line."
                 )
             samples.append(_sample(path, classes, origin))
         except DarknetError as error:

@@ -69,10 +69,11 @@ def select(head: Head, rows: Floats, fit: Fit, settings: Settings, wanted: Indic
 
 def _check_count(groups: Indices, settings: Settings) -> None:
     rivals = int(np.bincount(groups, minlength=1).max())
-    if len(groups) > limits.CANDIDATES or rivals > limits.CANDIDATES_PER_CLASS:
+    share = limits.SOFT_NMS_SHARE if settings.soft_nms else 1
+    in_all, in_class = int(limits.CANDIDATES * share), int(limits.CANDIDATES_PER_CLASS * share)
+    if len(groups) > in_all or rivals > in_class:
         raise TooManyCandidates(
             f"{len(groups):,} candidates pass the threshold of {settings.conf}, {rivals:,} of them "
-            f"in one class. The limits are {limits.CANDIDATES:,} and "
-            f"{limits.CANDIDATES_PER_CLASS:,}. A model that fires everywhere is untrained or has "
-            "the wrong weights; otherwise, raise the threshold."
+            f"in one class. The limits are {in_all:,} and {in_class:,}. A model that fires "
+            "everywhere is untrained or has the wrong weights; otherwise, raise the threshold."
         )

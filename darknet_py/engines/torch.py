@@ -94,7 +94,7 @@ class GpuEngine(TorchEngine):
     ) -> None:
         super().__init__(network, weights, device, precision, threads)
         for node, module in zip(network.nodes, self.graph.layers, strict=True):
-            if precision != "fp32" and node.is_convolution(1, Window()):
+            if self.layout is torch.channels_last and node.is_convolution(1, Window()):
                 module.conv = _Pointwise(module.conv)  # type: ignore[arg-type]
         self.workers = min(threads or usable_cores(), 8) + 1
         self._order = torch.tensor(rgb_order(network.channels), device=self.device)
@@ -155,4 +155,4 @@ class GpuEngine(TorchEngine):
 def _as_tensor(array: np.ndarray) -> Tensor:
     # Torch takes neither read-only arrays nor negative strides.
     usable = array.flags.writeable and min(array.strides) >= 0
-    return torch.from_numpy(array if usable else array.copy())
+    return torch.from_numpy(array if usable else array.copy("K"))

@@ -106,7 +106,7 @@ class Section:
 def read_sections(text: str, path: str) -> list[Section]:
     """Split text into sections. The first has no name, and holds what precedes any [name]."""
     sections = [Section("", path, 1)]
-    for number, line in _statements(text, path):
+    for number, line in statements(text, path):
         content = "".join(_COMMENT.split(line, 1)[0].split())
         if content.startswith("["):
             if not content.endswith("]"):
@@ -127,7 +127,8 @@ def read_sections(text: str, path: str) -> list[Section]:
     return sections
 
 
-def _statements(text: str, path: str) -> Iterator[tuple[int, str]]:
+def statements(text: str, path: str) -> Iterator[tuple[int, str]]:
+    """Yield each line that is neither blank nor a comment, with its number."""
     for number, line in enumerate(split_lines(text), 1):
         if check_utf8(_COMMENT.split(line, 1)[0], path, number).strip():
             yield number, line

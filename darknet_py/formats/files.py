@@ -46,8 +46,9 @@ def read_text(path: AnyPath, expected: str, limit: int) -> str:
     with reading(path), open(path, "rb") as file:
         start = file.read(512)
         refuse_impostor(path, start, expected)
-        data = start + file.read(limit)
-    if len(data) > limit:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+        data = start + file.read(size or limit) if size <= limit else b""
+    if max(size, len(data)) > limit:
         raise DarknetError(
             f"{path}: larger than {limit:,} bytes, the limit for {expected}. Is it the right file?"
         )

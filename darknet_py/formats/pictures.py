@@ -9,7 +9,7 @@ from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, UsageError, reading
@@ -20,6 +20,16 @@ Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
 
 # Pillow's mode, and its name for our byte order, by the number of channels.
 _MODES = {1: ("L", "L"), 3: ("RGB", "BGR"), 4: ("RGBA", "BGRA")}
+_ORIENTATION = 0x0112
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _READ_BYTES = 2**20
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
@@ -32,7 +42,7 @@ def load_picture(picture: Picture, alpha: bool = False) -> Pixels:
     if isinstance(picture, np.ndarray):
         return _checked(picture)
     if isinstance(picture, Image.Image):
-        return _decode(picture, "the PIL image", alpha, own=False)
+        return _decode(picture, "the PIL image", alpha)
     if isinstance(picture, bytes | bytearray | memoryview):
         return _read(io.BytesIO(picture), "the bytes given", alpha)
     if not isinstance(picture, str | os.PathLike):
@@ -59,7 +69,7 @@ def picture_size(path: AnyPath) -> tuple[int, int]:
     with reading(path), open(path, "rb") as file:
         image = _open(file, str(path))
         # Pillow has already allowed for a TIFF's orientation.
-        sideways = image.format != "TIFF" and image.getexif().get(0x0112) in (5, 6, 7, 8)
+        sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
         return (image.height, image.width) if sideways else image.size
 
 
@@ -114,7 +124,7 @@ def _checked(array: Pixels) -> Pixels:
 def _read(file: IO[bytes], name: str, alpha: bool) -> Pixels:
     image = _open(file, name)
     image.decodermaxblock = _READ_BYTES  # fewer turns at the interpreter's lock
-    return _decode(image, name, alpha, own=True)
+    return _decode(image, name, alpha)
 
 
 def _open(file: IO[bytes], name: str) -> ImageFile.ImageFile:
@@ -139,10 +149,12 @@ def _open(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     return image
 
 
-def _decode(image: Image.Image, name: str, alpha: bool, own: bool) -> Pixels:
+def _decode(image: Image.Image, name: str, alpha: bool) -> Pixels:
     try:
         image.load()
-        image = ImageOps.exif_transpose(image, in_place=own) or image  # type: ignore[call-overload]
+        # Not exif_transpose: it also rewrites the other tags, and fails on some cameras' own.
+        if (turn := _TURNS.get(image.getexif().get(_ORIENTATION, 1))) is not None:
+            image = image.transpose(turn)
         if image.mode in _DEEP_MODES:
             image = _to_8_bits(image)
         elif image.mode in ("P", "La", "RGBa"):  # Pillow converts these only by way of alpha

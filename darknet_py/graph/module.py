@@ -46,7 +46,7 @@ class LayerModule(nn.Module):
                 window.groups,
                 bias="scale" not in shapes,
             )
-        self.norm = nn.BatchNorm2d(*shapes["scale"], NORM_EPSILON) if "scale" in shapes else None
+        self.norm = nn.BatchNorm2d(shapes["scale"][0], NORM_EPSILON) if "scale" in shapes else None
         for name in shapes.keys() - {"kernel", *_NORM_TENSORS}:
             self.register_parameter(name, nn.Parameter(torch.ones(shapes[name])))
         if owner is not None:

@@ -88,7 +88,7 @@ class TorchOps(TorchMath):
 
     def reduce(self, kind: Literal["max", "mean", "sum"], x: Tensor, axes: Sequence[int]) -> Tensor:
         if kind == "max":
-            return x.amax(axes, keepdim=True)
+            return x.amax(list(axes), keepdim=True)
         return (x.mean if kind == "mean" else x.sum)(list(axes), keepdim=True)
 
     def upsample(self, x: Tensor, factor: int) -> Tensor:

@@ -41,7 +41,8 @@ def intersections(a: Floats, b: Floats) -> Floats:
 
 def iou(a: Floats, b: Floats) -> Floats:
     shared = intersections(a, b)
-    return shared / np.maximum(areas(a) + areas(b) - shared, np.float32(1e-30))
+    union: Floats = np.maximum(areas(a) + areas(b) - shared, 1e-30)
+    return shared / union
 
 
 def size_iou(a: Floats, b: Floats) -> Floats:

@@ -62,7 +62,6 @@ class Annotated(Writer):
             mark = mark_of(frame.source) + (os.urandom(3).hex() if frame.live else "")
             path = self.folder.claim(stem, ".mp4", mark)
             self.recording = Recording(path, frame.fps or 0, drawn.shape[1::-1], mark)
-            self.count += 1
         self.last = frame.source, frame.index
         self.recording.add(drawn, frame.index)
 
@@ -70,6 +69,7 @@ class Annotated(Writer):
         recording, self.recording = self.recording, None
         if recording is not None:
             recording.close()
+            self.count += not recording.abandoned
 
 
 class Crops(Writer):

@@ -18,7 +18,8 @@ from darknet_py.errors import DarknetError, UsageError
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.sources.listing import PICTURE_SUFFIXES, expand, is_video, suffix_of
-from darknet_py.sources.video import Video, is_url, public_url
+from darknet_py.sources.urls import is_url, public_url
+from darknet_py.sources.video import Video
 
 Source: TypeAlias = "Picture | int | Iterable[Source]"
 
@@ -174,5 +175,9 @@ def _named(source: str | int, skip: Collection[AnyPath]) -> Iterator[Entry]:
             yield error
             return
         for path, name in files:
-            moving = is_video(path) or path.startswith("/dev/video")
-            yield Clip(path, path, name) if moving else Frame(path, path, name)
+            if is_url(path):
+                yield from _named(path, skip)
+            elif is_video(path) or path.startswith("/dev/video"):
+                yield Clip(path, path, name)
+            else:
+                yield Frame(path, path, name)

@@ -11,6 +11,7 @@ from darknet_py import limits
 from darknet_py.errors import DarknetError, warn
 from darknet_py.formats.files import AnyPath, locate, read_lines
 from darknet_py.formats.pictures import is_picture
+from darknet_py.sources.urls import is_url
 
 
 def _suffixes(names: str) -> frozenset[str]:
@@ -19,7 +20,7 @@ def _suffixes(names: str) -> frozenset[str]:
 
 PICTURE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp gif tif tiff webp avif heic jp2 ppm pgm")
 VIDEO_SUFFIXES = _suffixes(
-    "mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg"
+    "mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg ogv mxf y4m"
 )
 LIST_SUFFIXES = _suffixes("txt list lst")
 # What lies beside pictures in their thousands, or starts like one, and need not be opened.
@@ -64,7 +65,11 @@ def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str
 def read_list(path: AnyPath) -> list[tuple[int, str]]:
     """Return the number and the path of each line of a list file, but for blanks and comments."""
     lines = enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1)
-    found = ((number, line, locate(line, path)) for number, line in lines if line)
+    found = (
+        (number, line, line if is_url(line) else locate(line, path))
+        for number, line in lines
+        if line
+    )
     return [(n, str(file)) for n, line, file in found if line[0] != "#" or os.path.exists(file)]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,28 +13,13 @@ from typing import Any
 from darknet_py.errors import DarknetError, import_cv2, reading, warn
 from darknet_py.formats.files import refuse_impostor
 from darknet_py.formats.pictures import Pixels
+from darknet_py.sources.urls import is_url
 
 _TIMEOUT_MS = 10_000
 _RETRY_SECONDS = (0.25, 5.0)  # the first pause before reconnecting, and the longest
 _USUAL_FPS = 25.0
 _COMPLETE = 0.9  # containers only estimate their length
 _QUIET = threading.Lock()
-
-
-def is_url(source: str) -> bool:
-    return bool(re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+://", source))
-
-
-def public_url(url: str) -> str:
-    """A URL without its user, password and query."""
-    scheme, _, rest = url.partition("://")
-    # Passwords are typed unescaped, so any mark may precede the "@", and a query may hold one too.
-    front, at, back = rest.rpartition("@")
-    if at and re.fullmatch(r"[^:@]*(:\d+)?/[^@]*\?.*", front):
-        return f"{scheme}://{front.partition('/')[0].partition(':')[0]}"
-    # Some cameras take the login as part of the path.
-    place = re.split(r"(?i)[?#;&]|\b(?:user|password|passwd|pwd)\w*=", back)[0]
-    return f"{scheme}://{place}"
 
 
 class Video:

@@ -27,6 +27,7 @@ def new_cfg(
     classes: int,
     width: int | None = None,
     height: int | None = None,
+    *,
     samples: Sequence[Sample] = (),
 ) -> str:
     """Return the base's text with other classes, perhaps another size and anchors for `samples`."""

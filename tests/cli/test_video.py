@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import pytest
 
-from darknet_py.sources.video import public_url
+from darknet_py.sources.urls import public_url
 from tests.support import SCENE, TINY, command, model_options, records, run, shared
 
 
@@ -150,6 +150,13 @@ def test_ctrl_c_leaves_valid_files_and_a_password_shows_nowhere(camera, tmp_path
 )
 def test_urls_lose_their_secrets(url, shown):
     assert public_url(url) == shown
+
+
+def test_a_url_in_a_list_keeps_its_password_too(camera):
+    Path("list.txt").write_text(f"{camera[0]}/gone")
+    for name in ("detect", "eval"):
+        message = run(name, *TINY, "list.txt", status=1).stderr
+        assert "/gone" in message and "hunter2" not in message
 
 
 def test_show_without_a_display_is_explained(monkeypatch):

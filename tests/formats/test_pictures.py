@@ -53,11 +53,13 @@ def test_any_mode_and_depth_gives_the_same_pixels_whatever_the_suffix(
     {
         2: BGR[:, ::-1],
         3: np.rot90(BGR, 2),
+        4: BGR[::-1],
         5: BGR.swapaxes(0, 1),
+        7: np.rot90(BGR, 2).swapaxes(0, 1),
         6: np.rot90(BGR),
         8: np.rot90(BGR, -1),
     }.items(),
-    ids=range(5),
+    ids=range(7),
 )
 def test_pictures_are_turned_upright(tmp_path, kind, orientation, stored):
     exif = Image.Exif()

@@ -119,7 +119,7 @@ def test_upstream_network_matches_darknet(name, tmp_path):
     case = Case(shared("conformance", "zoo", name), tmp_path)
     try:
         case.check_graph()
-        for engine in filter(is_available, ENGINES):
+        for engine in filter(is_available, ["torch", "openvino", "winograd", "cuda"]):
             case.check_engine(engine)
     finally:
         case.weights.unlink()  # together they take 9 GB

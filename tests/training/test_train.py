@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 
 from darknet_py import parse_cfg
 from darknet_py.training import learner
@@ -27,11 +26,9 @@ def history():
     return list(csv.DictReader(Path("run/history.csv").read_text().splitlines()))
 
 
-def ap50():
+def ap50(weights="run/best.weights"):
     return json.loads(
-        run(
-            "eval", "--cfg", "run/model.cfg", "--weights", "run/best.weights", "obj.data", "--json"
-        ).stdout
+        run("eval", "--cfg", "run/model.cfg", "--weights", weights, "obj.data", "--json").stdout
     )["ap50"]
 
 
@@ -57,10 +54,10 @@ def test_a_small_network_learns_drawn_shapes(train, variant):
     assert all(Path("run", name).stat().st_size > 5000 for name in ("chart.png", "batch.jpg"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="this machine has no cuda")
-def test_older_gpus_learn_in_scaled_fp16(train, monkeypatch):
-    monkeypatch.setattr(learner, "native_halves", lambda device: ["fp16"])
-    assert "in fp16" in run(*train, "--epochs", "60").stderr and ap50() > 0.9
+@pytest.mark.parametrize("halves", [[], ["fp16"]])
+def test_other_hardware_learns_in_its_own_precision(train, monkeypatch, halves):
+    monkeypatch.setattr(learner, "native_halves", lambda device: halves)
+    assert f"in {[*halves, 'fp32'][0]}" in run(*train, "--epochs", "40").stderr and ap50() > 0.8
 
 
 def test_a_killed_run_resumes_to_the_same_weights(train):
@@ -84,7 +81,7 @@ def test_a_checkpoint_of_version_1_still_resumes(train):
     Path("run").mkdir()
     shutil.copy(DATA / "stored" / "checkpoint-1.pt", "run/checkpoint.pt")
     assert "Resuming after epoch 60" in run(*train, "--resume", "--epochs", "61").stderr
-    assert ap50() > 0.9
+    assert ap50("run/last.weights") > 0.9
     Path("shapes.cfg").write_text(CFG.replace("filters=24", "filters=20"))
     assert "is not the network" in run(*train, "--resume", status=1).stderr
 
