@@ -1,8 +1,9 @@
 """Run the benchmark's tables, and with no table named, write them and a chart into docs/.
 
-tools/bench [frame] [forward] [commands] [untuned] [precision]
+tools/bench [frame] [forward] [commands] [untuned] [precision] [training]
 """
 
+import compileall
 import re
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from PIL import Image
 
 from benchmark import models
 from benchmark.timing import HERE, busy_neighbour, in_process, whole_commands
+from benchmark.training import rates
 from darknet_py import Detector
 from darknet_py.charts import chart
 from darknet_py.datasets.opening import open_dataset
@@ -209,6 +211,13 @@ def precision():
     return markdown(["", "ms a frame", "Against OpenCV's float32", "AP50", "AP"], rows)
 
 
+def training():
+    measured = rates()
+    slowest = measured["Debian's Darknet"]
+    rows = [[who, f"{rate:.2f}", f"**{rate / slowest:.0f}x**"] for who, rate in measured.items()]
+    return markdown(["", "Pictures a second", "Ratio"], rows)
+
+
 def machine():
     facts = Path("/proc/cpuinfo").read_text()
     name, family = (re.search(rf"{key}\s*: (.*)", facts)[1] for key in ("model name", "cpu family"))
@@ -236,8 +245,9 @@ def publish(tables):
 
 
 warnings.simplefilter("ignore")
+compileall.compile_dir(models.ROOT / "darknet_py", quiet=1)  # as an installed package is
 chosen, results = sys.argv[2:], {}
-for make in (machine, frame, forward, commands, untuned, precision):
+for make in (machine, frame, forward, commands, untuned, precision, training):
     if not chosen or make.__name__ in chosen:
         results[make.__name__] = make()
         print(results[make.__name__], end="\n\n", flush=True)
