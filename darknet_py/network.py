@@ -277,8 +277,9 @@ def parse_cfg_text(
     """Build a network from cfg text. `path` names it in messages and anchors `tree=`."""
     line, first = next(statements(text, path), (1, ""))
     if not "".join(first.split()).startswith(("[net]", "[network]")):
+        found = f"starts with '{shorten(first)}'" if first else "is empty"
         raise DarknetError(
-            f"{path}:{line}: a Darknet cfg starts with [net], not with '{shorten(first)}'. "
+            f"{path}:{line}: a Darknet cfg starts with [net], but this {found}. "
             "Is it the right file?"
         )
     _, *sections = read_sections(text, path)

@@ -70,6 +70,7 @@ def test_a_fault_is_refused_with_its_line_and_cause(body, message):
     [
         (CONV + "filters=9", ":7: filters is repeated. Line 6 wins"),
         (CONV + "strid=2", ":7: .*Did you mean stride"),
+        (CONV + "activation=", ":7: activation= has no value"),
         (CONV + "stride 2", ":7: .*not key=value"),
         (CONV + "[yolo]\nclasses=1\nanchors=3", ":9: anchors has 1 values"),
     ],

@@ -102,6 +102,12 @@ def test_a_bad_data_set_is_explained(dataset, name, text, message):
     assert message in run("eval", *TINY, f"set/{name}", status=1).stderr
 
 
+def test_a_coco_box_without_a_number_is_refused(dataset):
+    path = Path("set/coco.json")
+    path.write_text(path.read_text().replace("[0, 40,", "[null, 40,"))
+    assert "bbox of a.b.png is null" in run("eval", *TINY, path, status=1).stderr
+
+
 def test_darknet_does_not_fall_back_to_a_second_truth_and_excuses_difficult_ones():
     truths = np.float32([[0, 0, 10, 10], [2, 0, 12, 10], [50, 50, 60, 60]])
     sample = Sample("", np.zeros(3, int), truths / 100, np.array([False, False, True]))

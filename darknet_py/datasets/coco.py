@@ -69,6 +69,9 @@ def _samples(
         size = (image["width"], image["height"]) if image.get("width") else picture_size(file)
         own = objects[image["id"]]
         boxes = np.array([one["bbox"] for one in own], np.float32).reshape(len(own), 4)
+        if not np.isfinite(boxes).all() or (boxes[:, 2:] < 0).any() or not min(size) > 0:
+            faults.append(f"{path}: a size or a bbox of {file.name} is null, NaN or negative.")
+            continue
         boxes[:, 2:] += boxes[:, :2]
         kinds = np.array([classes[one["category_id"]] for one in own], np.intp)
         crowds = np.array([int(one.get("iscrowd") or 0) for one in own], bool)
@@ -86,7 +89,7 @@ def _class_map(categories: Any, used: set[Any], names: Sequence[str], path: Path
         return _SPELLINGS.get(name.lower(), name.lower())
 
     known = {plain(name): index for index, name in enumerate(names)}
-    called = {category["id"]: str(category["name"]) for category in categories}
+    called = {category["id"]: str(category["name"]).strip() for category in categories}
     by_name = {key: known[plain(name)] for key, name in called.items() if plain(name) in known}
     if used <= by_name.keys():
         return by_name

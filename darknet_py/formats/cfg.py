@@ -122,7 +122,9 @@ def read_sections(text: str, path: str) -> list[Section]:
             warn(f"{path}:{number}: '{shorten(line.strip())}' is not key=value, and is ignored.")
         elif key in options:
             warn(f"{path}:{number}: {shorten(key)} is repeated. Line {options[key].line} wins.")
-        elif value:
+        elif not value:
+            warn(f"{path}:{number}: {shorten(key)}= has no value, so its default is used.")
+        else:
             options[key] = Option(key, line.partition("=")[2], path, number)
     return sections
 

@@ -57,7 +57,8 @@ def draw_boxes(
         inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = class_colour(kind)
 
     placed: list[tuple[int, int, Pixels]] = []
-    taken = np.zeros((height // size + 1, width // size + 1), bool)  # a coarse map of the labels
+    grain = size // 5
+    taken = np.zeros((height // grain + 1, width // grain + 1), bool)  # a coarse map of the labels
     for index, ((left, top, _, _), kind) in enumerate(zip(boxes, classes, strict=True)):
         score = " " if scores is None else f" {scores[index]:.2f} "
         name = f" {names[kind][:_LONGEST_NAME]}"
@@ -66,7 +67,9 @@ def draw_boxes(
         x = min(left, width - wide)
         # Above the box, or else lower down, so that two labels on one box can both be read.
         spots = [y for n in range(-1, 3) if 0 <= (y := top + n * tall) <= height - tall] or [0]
-        cells = [np.s_[(y + tall // 2) // size, x // size : (x + wide) // size + 1] for y in spots]
+        cells = [
+            np.s_[y // grain : (y + tall) // grain, x // grain : (x + wide) // grain] for y in spots
+        ]
         choice = next((n for n, cell in enumerate(cells) if not taken[cell].any()), 0)
         taken[cells[choice]] = True
         placed.append((x, spots[choice], label))

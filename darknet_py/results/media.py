@@ -135,6 +135,7 @@ class Window(Writer):
             raise DarknetError("--show needs a display, and there is none. Leave it out.")
         try:
             cv2.namedWindow(self.title, cv2.WINDOW_NORMAL)
+            cv2.resizeWindow(self.title, 1024, 720)
         except cv2.error as error:
             raise DarknetError("--show needs opencv-python, not its headless build.") from error
 
