@@ -60,6 +60,10 @@ class OpenVinoOps:
 
     def convolve(self, x: Value, window: Window) -> Value:
         kernel, pads = self.tensors["kernel"], [window.padding] * 2
+        if 2 * window.padding >= kernel.shape[2] * window.dilation:
+            # The runtime miscomputes some convolutions that have more than the usual padding.
+            margins = (window.padding, window.padding)
+            x, pads = self.pad(x, (0, 0), margins, margins), [0, 0]
         build = opset.convolution
         if window.groups > 1:
             build, kernel = (
@@ -86,8 +90,15 @@ class OpenVinoOps:
         return Value(opset.avg_pool(x.node, list(stride), before, after, [size] * 2, True))
 
     def pad(self, x: Value, channels: Pair, rows: Pair, columns: Pair) -> Value:
-        before, after = np.array([(0, 0), channels, rows, columns]).T
-        return Value(opset.pad(x.node, before, after, "constant"))
+        # Not Pad, which the runtime would fold back into the convolution that follows.
+        for axis, margins in enumerate((channels, rows, columns), 1):
+            before, after = (
+                [self.constant(np.zeros((*x.shape[:axis], n, *x.shape[axis + 1 :]), np.float32))]
+                * (n > 0)
+                for n in margins
+            )
+            x = self.concat([*before, x, *after], axis) if any(margins) else x
+        return x
 
     def reduce(self, kind: Literal["max", "mean", "sum"], x: Value, axes: Sequence[int]) -> Value:
         build = {"max": opset.reduce_max, "mean": opset.reduce_mean, "sum": opset.reduce_sum}[kind]
