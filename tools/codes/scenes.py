@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from codes import symbols
 
-_LOWEST = 13  # pixels
+_LOWEST = 17  # pixels
 _SIZES = ((640, 480), (640, 480), (640, 400), (480, 640), (520, 520), (640, 360))
 
 
@@ -71,15 +71,15 @@ def _shelf(rng: Generator, canvas: np.ndarray) -> None:
 
 def background(rng: Generator, photos: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
     kind = rng.random()
-    if kind < 0.6:
+    if kind < 0.7:
         canvas = _photo(rng, photos, size)
         if rng.random() < 0.5:
             np.copyto(
                 canvas, _photo(rng, photos, size), where=_clouds(rng, size, 5)[:, :, None] > 0
             )
     else:
-        canvas = np.full((size[1], size[0], 3), _colour(rng, 60 * (kind > 0.8)), np.uint8)
-    if 0.45 < kind < 0.8:
+        canvas = np.full((size[1], size[0], 3), _colour(rng, 60 * (kind > 0.85)), np.uint8)
+    if 0.6 < kind < 0.85:
         _clutter(rng, canvas, int(_log_uniform(rng, 10, 400)))
     for _ in range(rng.poisson(0.4)):
         _shelf(rng, canvas)
@@ -126,10 +126,10 @@ def _label(
     if rng.random() < 0.25:  # ink that spread, or starved
         ink = (cv2.dilate if rng.random() < 0.5 else cv2.erode)(ink, np.ones((2, 2), np.uint8))
     dark, light = _colour(rng, 0, 80), _colour(rng, 160, 280)
-    if rng.random() < 0.3:
+    if not caption and rng.random() < 0.6:  # a code is dark on light, but other things are anything
+        dark, light = _colour(rng), _colour(rng, 0, 200)
+    elif rng.random() < 0.3:
         dark, light = [0] * 3, [255] * 3
-    elif rng.random() < 0.04:
-        dark, light = light, dark
     palette = np.linspace(light, dark, 256).astype(np.uint8)
     corners = np.float32([[0, 0], [width, 0], [width, height], [0, height]]) + np.float32(
         [left, top]
@@ -179,7 +179,7 @@ def _photograph(rng: Generator, canvas: np.ndarray, smallest: float) -> np.ndarr
     )
     picture = canvas * light.clip(0.2, 1.5)[:, :, None] + np.float32(rng.uniform(0, 45))
     if rng.random() < 0.7:
-        sigma = _log_uniform(rng, 0.3, min(0.45 + smallest / 130, 3))
+        sigma = _log_uniform(rng, 0.3, min(0.35 + smallest / 140, 3))
         picture = cv2.GaussianBlur(picture, (0, 0), sigma, sigmaY=sigma * _log_uniform(rng, 0.5, 2))
     if rng.random() < 0.2:  # a phone's sharpening
         picture = cv2.addWeighted(picture, 2, cv2.GaussianBlur(picture, (0, 0), 2), -1, 0)
@@ -198,16 +198,25 @@ def _photograph(rng: Generator, canvas: np.ndarray, smallest: float) -> np.ndarr
     return canvas
 
 
+def _decoy_width(rng: Generator) -> float:
+    # Mostly small, since that is where a patch of any texture passes for a code.
+    return _log_uniform(rng, 28, 130) if rng.random() < 0.85 else _log_uniform(rng, 130, 550)
+
+
 def scene(rng: Generator, photos: Sequence[np.ndarray]) -> tuple[np.ndarray, list[int], np.ndarray]:
     """Return a BGR picture, its codes' classes, and their corners as fractions."""
     size = _SIZES[rng.integers(len(_SIZES))]
     canvas = background(rng, photos, size)
-    for _ in range(rng.poisson(1.3)):
-        sheet, corners = _label(rng, *symbols.lookalike(rng), bare=rng.random() < 0.6)
+    for width in sorted((_decoy_width(rng) for _ in range(rng.poisson(6))), reverse=True):
+        if rng.random() < 0.2:  # a thumbnail, a shelf or a plate of food
+            sheet = background(rng, photos, size)
+            corners = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]) * np.float32(size)
+        else:
+            sheet, corners = _label(rng, *symbols.lookalike(rng), bare=rng.random() < 0.4)
         behind = canvas.copy()
-        _paste(rng, canvas, sheet, corners, _pose(rng, corners, _log_uniform(rng, 30, 600), size))
+        _paste(rng, canvas, sheet, corners, _pose(rng, corners, width, size))
         cv2.addWeighted(
-            canvas, share := min(rng.uniform(0.4, 1.4), 1), behind, 1 - share, 0, canvas
+            canvas, share := min(rng.uniform(0.5, 1.8), 1), behind, 1 - share, 0, canvas
         )
 
     close_up = rng.random() < 0.4
@@ -218,7 +227,7 @@ def scene(rng: Generator, photos: Sequence[np.ndarray]) -> tuple[np.ndarray, lis
             rng, *(symbols.qr, symbols.barcode)[kind](rng), bare=rng.random() < 0.12
         )
         width = (
-            rng.uniform(0.25, 0.98) * size[0] if close_up else _log_uniform(rng, 30 + 6 * kind, 190)
+            rng.uniform(0.25, 0.98) * size[0] if close_up else _log_uniform(rng, 42 + 8 * kind, 190)
         )
         # Bars any lower are a grey line, and would teach the model to mark lines.
         width = max(width, _LOWEST * np.divide(*corners[2] - corners[0]))

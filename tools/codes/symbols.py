@@ -80,23 +80,41 @@ def barcode(rng: Generator) -> tuple[np.ndarray, str]:
     ), content
 
 
+def _paragraph(rng: Generator, width: int, height: int) -> np.ndarray:
+    """From one word that fills the mask to a page of small print."""
+    lines = int(rng.choice([1, 1, 1, 2, 3, 5, 9, 16]))
+    alphabet = rng.choice([string.ascii_uppercase + " ", string.ascii_lowercase + "  ", _DIGITS])
+    letters = int(np.clip(lines * width / height * rng.uniform(1.2, 3), 3, 40))
+    rows = [text(rng, 40, "A" + words(rng, alphabet, letters - 1, letters)) for _ in range(lines)]
+    page = np.vstack([stretched(row[4:-4], width, 32) for row in rows])
+    return cv2.dilate(stretched(page, width, height), np.ones((rng.integers(1, 6),) * 2, np.uint8))
+
+
 def lookalike(rng: Generator) -> tuple[np.ndarray, str]:
-    """Fences, grilles, windows, keyboards, zebra skin, chessboards and paragraphs."""
-    width, height = 320, int(320 * np.exp(rng.uniform(np.log(0.25), 0.2)))
+    """Signs, paragraphs, fences, grilles, windows, keypads, zebra skin, chessboards and speckle."""
+    width, height = (
+        320,
+        int(320 * rng.choice([np.exp(rng.uniform(-2.2, 0)), rng.uniform(0.6, 1.2)])),
+    )
+    kind = rng.choice(8, p=[0.2, 0.12, 0.08, 0.03, 0.04, 0.06, 0.1, 0.37])
+    if kind == 7:
+        return _paragraph(rng, width, height), ""
+
+    def noise(across: int, down: int) -> np.ndarray:
+        values = rng.normal(size=(down, across)).astype(np.float32)
+        return cv2.resize(values, (width, height), interpolation=cv2.INTER_CUBIC)
+
     y, x = np.mgrid[:height, :width].astype(np.float32)
-    period, duty, kind = rng.uniform(7, 50), rng.uniform(0.2, 0.8), rng.integers(7)
-    if kind >= 5:
-        mask, line = np.zeros((height, width), np.uint8), int(rng.uniform(10, 60))
-        for top in range(0, height, line):
-            stamp(mask, np.hstack([text(rng, line) for _ in range(3)]), 0, top)
-        return mask, ""
+    period, duty = np.exp(rng.uniform(np.log(9), np.log(60))), rng.uniform(0.2, 0.8)
     if kind in (1, 4):
-        wobble = cv2.resize(
-            rng.normal(size=(6, 8)).astype(np.float32),
-            (width, height),
-            interpolation=cv2.INTER_CUBIC,
-        )
-        x += wobble * period * rng.uniform(0.3, 1.2)
-        y += wobble[::-1] * period * (kind == 4)
+        x += noise(8, 6) * period * rng.uniform(0.15, 1)
+        y += noise(8, 6) * period * (kind == 4)
     across, down = x / period % 1 < duty, y / period * rng.uniform(0.5, 1.5) % 1 < duty
-    return np.uint8(255) * [across, across, across & down, across ^ down, across ^ down][kind], ""
+    cells = int(rng.integers(8, 40))
+    patterns = across, across, across & down, across ^ down, across ^ down
+    if kind == 5:  # pleats
+        pattern = 0.5 + noise(2 * cells, 2) / 4 + noise(cells, 5) / 8
+    else:
+        pattern = noise(cells, cells) * rng.uniform(0.3, 3) + 0.5 if kind == 6 else patterns[kind]
+    shading = 1 - np.abs(noise(cells, cells // 2)) * rng.uniform(0, 0.5)
+    return np.uint8(255 * (pattern * shading).clip(0, 1)), ""
