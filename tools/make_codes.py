@@ -1,6 +1,7 @@
-"""Generate the data set of the included `codes` model, or its sample picture.
+"""Generate the data set of the included `codes` model, finish its weights, or draw its sample.
 
-    python tools/make_codes.py data OUT --count 40000 --photos FOLDER...
+    python tools/make_codes.py data OUT --count 14000 --photos FOLDER...
+    python tools/make_codes.py calibrate cfg/codes.weights --weights RUN/best.weights
     python tools/make_codes.py sample cfg/codes.jpg
 
 Each picture depends only on the seed, its number and the background photos.
@@ -21,9 +22,11 @@ from darknet_py import zoo
 from darknet_py.engines.base import usable_cores
 from darknet_py.formats.labels import format_labels
 from darknet_py.formats.pictures import load_picture
+from darknet_py.model import load_model
 from darknet_py.results.boxes import to_centres
 from darknet_py.results.lettering import lettering
 from darknet_py.sources.listing import is_video, scan_folder
+from darknet_py.weights import write_weights
 
 _VALIDATION_SHARE = 50  # one picture in this many
 
@@ -58,6 +61,19 @@ def write_data(out: Path, count: int, seed: int, folders: tuple[Path, ...]) -> N
     )
 
 
+def calibrate(trained: Path, out: Path) -> None:
+    """Make objectness stricter, since codes are far rarer in real pictures than in generated ones.
+
+    Each logit x becomes 2x - 1.9, which takes 0.6 to the default threshold and leaves 0.87 alone.
+    """
+    network, weights = load_model(zoo.MODELS["codes"].cfg, trained)
+    for head in network.heads:
+        tensors, rows = weights.tensors[head.index - 1], np.s_[4 :: head.entries]
+        tensors["kernel"][rows] *= 2
+        tensors["bias"][rows] = 2 * tensors["bias"][rows] - 1.9
+    write_weights(network, weights, out)
+
+
 def write_sample(path: Path, seed: int) -> None:
     """A parcel with two labels, each with a QR code and a barcode."""
     rng = np.random.default_rng(seed)
@@ -88,17 +104,20 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("what", choices=["data", "sample"])
+    parser.add_argument("what", choices=["data", "calibrate", "sample"])
     parser.add_argument("out", type=Path)
-    parser.add_argument("--count", type=int, default=40_000)
+    parser.add_argument("--count", type=int, default=14_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--photos", type=Path, nargs="+", help="folders of backgrounds without codes"
     )
+    parser.add_argument("--weights", type=Path, help="what train wrote")
     args = parser.parse_args()
     if args.what == "sample":
         write_sample(args.out, args.seed)
-    elif args.photos:
+    elif args.what == "calibrate" and args.weights:
+        calibrate(args.weights, args.out)
+    elif args.what == "data" and args.photos:
         write_data(args.out, args.count, args.seed, tuple(args.photos))
     else:
-        parser.error("data needs --photos")
+        parser.error("data needs --photos, and calibrate needs --weights")
