@@ -1,4 +1,4 @@
-"""Run the benchmark's tables, and with no table named, write them and a chart into docs/.
+"""Run the benchmark's tables, by default all, and write them and a chart into docs/.
 
 tools/bench [frame] [forward] [commands] [untuned] [precision] [training]
 """
@@ -237,6 +237,8 @@ def publish(tables):
             rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{table}\n\2", text, count=1
         )
     page.write_text(text)
+    if not {"frame", "untuned"} <= tables.keys():
+        return
     with chart(DOCS / "speed.png") as axes:
         bars = axes.barh(list(speedups)[::-1], list(speedups.values())[::-1])
         axes.bar_label(bars, fmt="%.1fx", padding=3)
@@ -251,5 +253,4 @@ for make in (machine, frame, forward, commands, untuned, precision, training):
     if not chosen or make.__name__ in chosen:
         results[make.__name__] = make()
         print(results[make.__name__], end="\n\n", flush=True)
-if not chosen:
-    publish(results)
+publish(results)

@@ -6,7 +6,7 @@ Each function takes a job, and returns the work to time and a function that give
 import ctypes
 import json
 import os
-import resource
+import re
 import sys
 import time
 import warnings
@@ -161,7 +161,8 @@ def serve(name, job):
             began = time.perf_counter()
             work()
             times.append(time.perf_counter() - began)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        # Not getrusage, whose peak starts at the parent's.
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
         print(json.dumps({"times": times, "megabytes": peak}), flush=True)
 
 

@@ -40,7 +40,7 @@ def in_process(job, names, peers):
         times, peaks = {name: [] for name in names}, {}
         for _ in range(ROUNDS):
             for name, worker in workers.items():
-                if sum(times[name]) < 6:  # seconds; the slowest peers need no more
+                if sum(times[name]) < 4:  # seconds; the slowest peers need no more
                     worker.send_signal(signal.SIGCONT)
                     worker.stdin.write("\n")
                     answer = json.loads(worker.stdout.readline())

@@ -54,6 +54,7 @@ class _Program:
     def __init__(self, model: Any, settings: Mapping[str, object]) -> None:
         self.model = model
         self.compiled = _core().compile_model(model, "CPU", settings)
+        self.shapes = [tuple(port.shape) for port in self.compiled.outputs]
         self.idle: SimpleQueue[Any] = SimpleQueue()
 
     def run(self, image: Floats) -> list[Floats]:
@@ -61,10 +62,10 @@ class _Program:
             request = self.idle.get_nowait()
         except Empty:
             request = self.compiled.create_infer_request()
-        given = np.require(channels_last(image), requirements="W")
+        given = np.require(channels_last(image), requirements="CW")
         request.set_input_tensor(ov.Tensor(given, shared_memory=True))
         # Fresh arrays, written in place, can be handed to the caller without a copy.
-        outputs = [np.empty(tuple(port.shape), np.float32) for port in self.compiled.outputs]
+        outputs = [np.empty(shape, np.float32) for shape in self.shapes]
         for index, output in enumerate(outputs):
             request.set_output_tensor(index, ov.Tensor(output, shared_memory=True))
         request.infer(share_outputs=True)

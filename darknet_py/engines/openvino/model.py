@@ -40,7 +40,9 @@ def build_model(network: Network, weights: Weights, tiles: Mapping[int, int]) ->
 
 def channels_last(image: Floats) -> Floats:
     """One (channels, height, width) picture as the model's input."""
-    return np.ascontiguousarray(image.transpose(1, 2, 0)[None])
+    view = image.transpose(1, 2, 0)
+    # Plane by plane is several times faster than NumPy's copy of the transposed view.
+    return (view if view.flags.c_contiguous else np.stack(list(image), -1))[None]
 
 
 def quantize(model: Any, samples: Sequence[Floats]) -> Any:
