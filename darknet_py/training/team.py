@@ -53,10 +53,10 @@ def join_team(device: str) -> Iterator[Team]:
     if "LOCAL_RANK" not in os.environ:
         yield Team(place)
         return
-    if place.type == "cuda":
-        place = torch.device(pick_device(f"cuda:{os.environ['LOCAL_RANK']}"))
-        torch.cuda.set_device(place)
-    dist.init_process_group("nccl" if place.type == "cuda" else "gloo")
+    if place.index is not None:  # each process takes a GPU of its own
+        place = torch.device(pick_device(f"{place.type}:{os.environ['LOCAL_RANK']}"))
+    torch.get_device_module(place).set_device(place)
+    dist.init_process_group(dist.get_default_backend_for_device(place))
     try:
         yield Team(place, dist.get_rank(), dist.get_world_size(), joined=True)
     finally:
