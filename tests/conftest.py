@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other worker's
 
 pytest.register_assert_rewrite("tests.support")
 settings.register_profile(

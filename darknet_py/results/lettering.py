@@ -54,8 +54,9 @@ def _installed_fonts() -> list[str]:
 def _has_letters(path: str, text: str) -> bool:
     try:
         font = _font(path, 16)
-        missing = bytes(font.getmask(_NO_SUCH_LETTER))
-        return all(bytes(font.getmask(letter)) != missing for letter in set(text) - {" "})
+        # With a space after it, as Pillow fails on text that is only a joiner or the like.
+        missing = bytes(font.getmask(f"{_NO_SUCH_LETTER} "))
+        return all(bytes(font.getmask(f"{letter} ")) != missing for letter in set(text) - {" "})
     except OSError:  # a damaged font, or one of fixed sizes
         return False
 
@@ -77,7 +78,9 @@ def _runs(text: str) -> Iterator[tuple[str | None, str]]:
 
 def _with_pillow(path: str, text: str, size: int) -> Pixels:
     font = _font(path, size)
-    mask = Image.new("L", (round(font.getlength(text)) + 1, round(size * _LINE_HEIGHT)))
+    text += " "  # as in _has_letters
+    width = round(font.getlength(text) - font.getlength(" ")) + 1
+    mask = Image.new("L", (width, round(size * _LINE_HEIGHT)))
     ImageDraw.Draw(mask).text((0, size), text, 255, font, anchor="ls")
     return np.asarray(mask)
 

@@ -29,7 +29,14 @@ def test_a_class_keeps_its_colour_and_marks_scale_with_the_picture():
 
 @pytest.mark.parametrize("installed", [True, False])
 @pytest.mark.parametrize(
-    "names", [("синий", "белый"), ("grüne", "gräne"), ("赤い箱", "青の木"), ("قطة", "كلب")]
+    "names",
+    [
+        ("синий", "белый"),
+        ("grüne", "gräne"),
+        ("赤い箱", "青の木"),
+        ("قطة", "كلب"),
+        ("می\u200cرود", "می\u200cشود"),
+    ],
 )
 def test_other_scripts_are_drawn_as_letters(names, installed, monkeypatch, recwarn):
     import cv2
