@@ -62,7 +62,7 @@ class _Program:
             request = self.idle.get_nowait()
         except Empty:
             request = self.compiled.create_infer_request()
-        given = np.require(channels_last(image), requirements="CW")
+        given = np.require(channels_last(image), requirements=["C", "W"])
         request.set_input_tensor(ov.Tensor(given, shared_memory=True))
         # Fresh arrays, written in place, can be handed to the caller without a copy.
         outputs = [np.empty(shape, np.float32) for shape in self.shapes]
