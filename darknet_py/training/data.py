@@ -166,6 +166,10 @@ class Loader:
                 raise batch
             yield batch
 
+    def close(self) -> None:
+        """Stop the workers now. Left to the garbage collector, their pipes get closed twice."""
+        del self._loader
+
 
 def _as_it_is(batch: object) -> object:
     return batch

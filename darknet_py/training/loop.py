@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -59,7 +59,7 @@ def train(job: Job, listener: Listener) -> Record | None:
     began, folder = time.monotonic(), RunFolder(job.out)
     with join_team(job.device) as team:
         trainer = Trainer(job, folder, team, listener)
-        with folder.claimed(job.resume) if team.leads else nullcontext():
+        with closing(trainer.loader), folder.claimed(job.resume) if team.leads else nullcontext():
             trainer.run(began)
         return trainer.record if team.leads else None
 
