@@ -38,16 +38,21 @@ def test_predicted_shapes_and_sizes_are_those_of_the_running_module(tmp_path, se
     assert 20 + 4 * floats == weights_bytes(network) == (tmp_path / "saved.weights").stat().st_size
 
 
-# OpenVINO's own convolution gets this one wrong.
+# OpenVINO's own convolution gets these wrong.
 OVER_PADDED = [
     ("net", {"width": 9, "height": 13, "channels": 1}),
     ("convolutional", {"padding": 1, "stride_y": 2}),
+]
+NARROW = [
+    ("net", {"width": 5, "height": 6, "channels": 1}),
+    ("convolutional", {"size": 4, "stride_x": 3}),
 ]
 
 
 @settings(max_examples=250)
 @given(cfg_sections())
 @example(OVER_PADDED)
+@example(NARROW)
 def test_engines_agree_with_the_plain_graph(sections):
     network = parse_cfg_text(render(sections))
     weights, graph = random_weights(network), DarknetGraph(network).eval()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -59,6 +60,9 @@ class OpenVinoOps:
         return self.constant(self.tensors[name])
 
     def convolve(self, x: Value, window: Window) -> Value:
+        down, across = window.stride
+        if down != across:  # the runtime miscomputes some of these, on narrow maps
+            return self.convolve(x, replace(window, stride=(1, 1)))[:, :, ::down, ::across]
         kernel, pads = self.tensors["kernel"], [window.padding] * 2
         if 2 * window.padding >= kernel.shape[2] * window.dilation:
             # The runtime miscomputes some convolutions that have more than the usual padding.
