@@ -36,13 +36,13 @@ def shorten(text: str, length: int = 60) -> str:
     return shown + "..." * (len(text) > length)
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], question: str = "Did you mean") -> str:
     """Return " Did you mean ...?" with the nearest known word, or nothing if none is near."""
     import difflib
 
     spellings = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower()[:100], spellings, n=1)
-    return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""
+    return f" {question} {spellings[nearest[0]]}?" if nearest else ""
 
 
 def require(module: str, extra: str) -> Any:

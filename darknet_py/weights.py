@@ -53,7 +53,7 @@ def read_weights(network: Network, path: AnyPath) -> Weights:
             raise layer.error(
                 "dontload=1 would run this layer on random values. Remove the line.", "dontload"
             )
-    if Path(path).suffix.lower() == ".pt":
+    if _is_pt(path):
         return _read_pt(network, path)
     size, headers = _peek(path)
     for header in headers:
@@ -64,7 +64,7 @@ def read_weights(network: Network, path: AnyPath) -> Weights:
 
 def read_starting_weights(network: Network, path: AnyPath) -> Weights:
     """Read the layers that a file has for training: a backbone, or a model with other classes."""
-    if Path(path).suffix.lower() == ".pt":
+    if _is_pt(path):
         classes = read_pt(path, "weights").get("classes", network.classes)
         return _read_pt(network.edited(network.class_edits(classes)), path)
     size, headers = _peek(path)
@@ -79,7 +79,7 @@ def read_starting_weights(network: Network, path: AnyPath) -> Weights:
 def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
     """Write a .weights file, or a .pt file if the path ends so."""
     blobs = [(node.layer.index, blob) for node, blob in _in_file(network.nodes)]
-    if Path(path).suffix.lower() == ".pt":
+    if _is_pt(path):
         import torch
 
         tensors = {f"{i}.{b.name}": torch.from_numpy(weights.tensors[i][b.name]) for i, b in blobs}
@@ -88,6 +88,10 @@ def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
         return
     with replacing(path) as scratch, scratch.open("wb") as file:
         write_blobs(file, weights.header, ((b, weights.tensors[i][b.name]) for i, b in blobs))
+
+
+def _is_pt(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".pt"
 
 
 def _peek(path: AnyPath) -> tuple[int, list[Header]]:

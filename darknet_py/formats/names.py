@@ -32,7 +32,7 @@ class DataFile:
 
     def path(self, key: str) -> Path:
         if not self.has(key):
-            hint = suggest(key, self.section.options).replace("Did you mean", "Is it mistyped as")
+            hint = suggest(key, self.section.options, "Is it mistyped as")
             raise DarknetError(f"{self.section.path}: has no '{key} = FILE' line. Add one.{hint}")
         option = self.section.options[key]
         found = locate(option.text, option.path)

@@ -122,7 +122,7 @@ class Keyed:
                 )
         for name, declared in fields.items():
             if declared.default is dataclasses.MISSING and declared.name not in values:
-                hint = suggest(name, section.options).replace("Did you mean", "Is it mistyped as")
+                hint = suggest(name, section.options, "Is it mistyped as")
                 raise section.error(f"[{section.name}] has no {name}= line. Add one.{hint}")
         return cls(index=index, section=section, **values)
 
