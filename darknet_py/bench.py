@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from statistics import median
 
 from darknet_py.detection.detector import Detector
-from darknet_py.detection.head import select
+from darknet_py.detection.search import select
 from darknet_py.detection.settings import Settings
-from darknet_py.engines.base import CALLS_BEFORE_TUNING
-from darknet_py.engines.fitting import Fit
+from darknet_py.engines.base import fit_for
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import load_picture, with_channels
 
@@ -41,8 +40,7 @@ def _once(work: Callable[[], object]) -> float:
 
 
 def _typical(work: Callable[[], object]) -> float:
-    for _ in range(CALLS_BEFORE_TUNING + 1):
-        work()
+    work()
     times: list[float] = []
     while len(times) < 3 or sum(times) < 1000 * _SECONDS:
         times.append(_once(work))
@@ -61,14 +59,12 @@ def measure(open_detector: Callable[[], Detector], picture: AnyPath) -> Timings:
         _typical(lambda: load_picture(picture)),
         _typical(lambda: detector.to_input(pixels)),
     )
-    common = engine.description, load, first, decode
+    common = str(engine.runtime), load, first, decode
     batch = detector.to_input(pixels)[None]
     if not network.heads:
         return Timings(*common, resize, _typical(lambda: engine.forward(batch)), None, frame, None)
 
-    fit = Fit.of(
-        (pixels.shape[1], pixels.shape[0]), (network.width, network.height), network.net.letter_box
-    )
+    fit = fit_for(network, pixels)
     (rows,) = engine.rows([pixels], [fit], Settings.conf)
     nms = _typical(lambda: select(network.heads[-1], rows, fit, Settings(), None))
     if engine.batch > 1:

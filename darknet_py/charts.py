@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -20,7 +18,6 @@ _CLASSES_NAMED = 10
 @contextmanager
 def chart(path: AnyPath, mark: str = "") -> Iterator[Axes]:
     """Yield axes, and save them when the block ends."""
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home folder
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4.8), layout="constrained")
@@ -28,8 +25,7 @@ def chart(path: AnyPath, mark: str = "") -> Iterator[Axes]:
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)
     yield axes
-    with replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the class's number stands beside its name
+    with replacing(path) as scratch:
         figure.savefig(scratch, dpi=110, metadata={"Title": mark})
 
 

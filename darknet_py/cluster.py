@@ -8,25 +8,26 @@ import pickle
 import re
 import socket
 import sys
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from darknet_py.detection.detector import Detector
-from darknet_py.detection.pipeline import ordered_map
+from darknet_py.detection.examining import LocalSearcher
+from darknet_py.detection.loop import Examiner, run_frames
 from darknet_py.detection.settings import Settings
-from darknet_py.engines.base import usable_cores
+from darknet_py.engines.base import Runtime
+from darknet_py.engines.table import may_use_gpu, open_engine
 from darknet_py.errors import DarknetError, UsageError, require
 from darknet_py.network import Network
 from darknet_py.results.detections import Detections
+from darknet_py.results.originals import OnDisk
 from darknet_py.sources.feed import Feed, Frame
 from darknet_py.sources.urls import public_url
 from darknet_py.weights import Weights
 
-T = TypeVar("T")
 _BLOCK_PICTURES = 16  # what a worker that dies has to do again
 _CONNECT_SECONDS = 10
 _MOST_BLOCKS = 4000
@@ -36,61 +37,45 @@ class _Worker:
     def __init__(self, job: Any) -> None:
         import ray
 
-        network, weights, runtime, self.settings, self.batch, self.share = pickle.loads(
-            ray.get(job[0])
-        )
-        self.detector = Detector(network, weights, **runtime)
-        self.detector.engine = self.detector.engine.for_run(self.share)
+        network, weights, runtime, self.settings, self.batch = pickle.loads(ray.get(job[0]))
+        self.searcher = LocalSearcher(open_engine(network, weights, runtime), weights.names)
 
     def __call__(self, block: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        feed = Feed(list(map(os.fsdecode, block["path"])))
-        results = self.detector.run(
-            feed, self.settings, lambda _, found: replace(found, picture=None, names=()), self.batch
-        )
-        return {
-            "index": block["index"],
-            "result": np.array(list(map(pickle.dumps, results)), object),
-        }
+        feed = Feed([Frame(path, path) for path in map(os.fsdecode, block["path"])])
+        with self.searcher.searching(feed, self.settings, self.batch) as examiner:
+            results = run_frames(
+                feed, examiner, lambda _, found: replace(found, original=None, names=())
+            )
+            return {"result": np.array(list(map(pickle.dumps, results)), object)}
 
 
 class Cluster:
-    """Stands in for a Detector's `run`. Every machine must see the pictures at the same paths."""
+    """A Searcher. Every machine must see the pictures at the same paths."""
 
-    def __init__(
-        self, address: str, network: Network, weights: Weights, runtime: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, address: str, network: Network, weights: Weights, runtime: Runtime) -> None:
         self.address, self.runtime = address, runtime
         self.network, self.weights, self.names = network, weights, weights.names
 
-    def run(
-        self,
-        feed: Feed,
-        settings: Settings,
-        finish: Callable[[Frame, Detections], T],
-        batch: int | None = None,
-    ) -> Generator[T | DarknetError, None, None]:
+    @contextmanager
+    def searching(
+        self, feed: Feed, settings: Settings, batch: int | None
+    ) -> Iterator[Examiner[Detections]]:
         frames = [entry for entry in feed.known if isinstance(entry, Frame)]
         if len(frames) < len(feed.known):
             raise UsageError("--ray spreads pictures, not videos or cameras. Run those without it.")
+        if not frames:
+            yield Examiner(lambda frames: [])
+            return
+        with redirect_stdout(sys.stderr), self._connected() as ray:
+            # Without workers, the loop asks for the frames in the order in which they come back.
+            results = self._spread(ray, frames, settings, batch)
+            yield Examiner(lambda frames: [self._claim(frame, next(results)) for frame in frames])
 
-        def complete(item: tuple[int, bytes]) -> T | DarknetError:
-            frame, found = frames[item[0]], pickle.loads(item[1])
-            if isinstance(found, DarknetError):
-                return found
-            try:
-                return finish(
-                    frame,
-                    replace(found, source=frame.source, picture=frame.picture, names=self.names),
-                )
-            except DarknetError as error:
-                return error
-
-        yield from (entry for entry in feed.entries if isinstance(entry, DarknetError))
-        if frames:
-            with redirect_stdout(sys.stderr), self._connected() as ray:
-                yield from ordered_map(
-                    complete, self._spread(ray, frames, settings, batch), usable_cores()
-                )
+    def _claim(self, frame: Frame, result: bytes) -> Detections | DarknetError:
+        found = pickle.loads(result)
+        if isinstance(found, DarknetError):
+            return found
+        return replace(found, source=frame.source, original=OnDisk(frame.source), names=self.names)
 
     @contextmanager
     def _connected(self) -> Iterator[Any]:
@@ -125,30 +110,20 @@ class Cluster:
 
     def _spread(
         self, ray: Any, frames: Sequence[Frame], settings: Settings, batch: int | None
-    ) -> Iterator[tuple[int, bytes]]:
-        resources, threads = ray.cluster_resources(), self.runtime["threads"] or 1
-        wants_cpu = self.runtime["device"] == "cpu" or self.runtime["engine"] == "openvino"
-        gpus = (
-            0 if wants_cpu or self.runtime["precision"] == "int8" else int(resources.get("GPU", 0))
-        )
+    ) -> Iterator[bytes]:
+        resources, threads = ray.cluster_resources(), self.runtime.threads or 1
+        gpus = int(resources.get("GPU", 0)) if may_use_gpu(self.runtime) else 0
         blocks = min(-(-len(frames) // _BLOCK_PICTURES), _MOST_BLOCKS)
         workers = min(gpus or int(resources.get("CPU", 0)) // threads, blocks)
         if not workers:
             raise DarknetError(
                 f"The cluster has fewer than {threads} CPUs. Add machines, or lower --threads."
             )
-        runtime = {**self.runtime} if gpus else {**self.runtime, "threads": threads}
-        if runtime["device"] == "auto" and not gpus:
-            runtime["device"] = "cpu"
-        job = ray.put(
-            pickle.dumps(
-                (self.network, self.weights, runtime, settings, batch, len(frames) / workers)
-            )
-        )
-        items = [
-            {"index": n, "path": os.fsencode(os.path.abspath(frame.source))}
-            for n, frame in enumerate(frames)
-        ]
+        runtime = self.runtime if gpus else replace(self.runtime, threads=threads)
+        if runtime.device == "auto" and not gpus:
+            runtime = replace(runtime, device="cpu")
+        job = ray.put(pickle.dumps((self.network, self.weights, runtime, settings, batch)))
+        items = [{"path": os.fsencode(os.path.abspath(frame.source))} for frame in frames]
         results = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
             _Worker,
             fn_constructor_args=([job],),  # in a list, so that Ray passes the reference on as it is
@@ -158,4 +133,4 @@ class Cluster:
             num_gpus=1 if gpus else 0,
         )
         for block in results.iter_batches(batch_size=None):
-            yield from zip(block["index"], block["result"], strict=True)
+            yield from block["result"]

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class DarknetError(Exception):
@@ -16,6 +20,14 @@ class DarknetError(Exception):
 
 class UsageError(DarknetError, ValueError):
     """A bad argument, as opposed to a bad file."""
+
+
+class BadKeyword(UsageError, TypeError):
+    """A keyword argument that the function does not have."""
+
+
+class BadIndex(UsageError, IndexError):
+    """An index or a mask that does not fit."""
 
 
 class TooManyCandidates(DarknetError):
@@ -43,6 +55,29 @@ def suggest(word: str, known: Iterable[str], question: str = "Did you mean") -> 
     spellings = {name.lower(): name for name in known}
     nearest = difflib.get_close_matches(word.lower()[:100], spellings, n=1)
     return f" {question} {spellings[nearest[0]]}?" if nearest else ""
+
+
+def checking_keywords(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function answer a mistyped keyword with the nearest one that it has."""
+    code = function.__code__
+    known = frozenset(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount])
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **keywords: P.kwargs) -> R:
+        for word in keywords.keys() - known:
+            hint = suggest(word, known) or f" It has {', '.join(sorted(known))}."
+            name = function.__qualname__.removesuffix(".__init__")
+            raise BadKeyword(f"{name} has no option {shorten(word)!r}.{hint}")
+        return function(*args, **keywords)
+
+    return checked
+
+
+def forked_error(what: str) -> DarknetError:
+    return DarknetError(
+        f"{what} cannot be used in a forked process once its parent has used it. Start workers "
+        'with multiprocessing.get_context("spawn"), or use the default engine on the CPU.'
+    )
 
 
 def require(module: str, extra: str) -> Any:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import os
-import warnings
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from darknet_py import __version__
-from darknet_py.engines.folding import fold_batch_norm
 from darknet_py.errors import DarknetError, UsageError, require
+from darknet_py.folding import fold_batch_norm
 from darknet_py.formats.files import replacing
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.network import Network
@@ -99,7 +96,7 @@ def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> 
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnx, runtime, _ = (require(name, "onnx") for name in ("onnx", "onnxruntime", "onnxscript"))
     images = torch.rand(3, *network.shape, generator=torch.Generator().manual_seed(0))
-    model = _trace(_Exported(*fold_batch_norm(network, deepcopy(weights)), layout), images[:2])
+    model = _trace(_Exported(*fold_batch_norm(network, weights), layout), images[:2])
     strides = [network.width // node.shape.width for node in network.outputs]
     facts = {
         "names": dict(enumerate(weights.names)),
@@ -124,19 +121,16 @@ def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> 
 
 
 def _trace(module: _Exported, images: Tensor) -> Any:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        program = torch.onnx.export(
-            module,
-            (images,),
-            input_names=["images"],
-            output_names=module.output_names,
-            dynamic_shapes=({0: "batch"},),
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
+    program = torch.onnx.export(
+        module,
+        (images,),
+        input_names=["images"],
+        output_names=module.output_names,
+        dynamic_shapes=({0: "batch"},),
+        opset_version=OPSET,
+        dynamo=True,
+        verbose=False,
+    )
     assert program is not None
     model = program.model_proto
     # The exporter's notes hold stack traces, with the paths of the user's machine.

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from darknet_py import limits
-from darknet_py.errors import DarknetError, DarknetWarning, shorten, suggest
+from darknet_py.errors import DarknetError, UsageError, shorten, suggest
 from darknet_py.formats.cfg import Section, format_sections, read_sections, statements
 from darknet_py.formats.files import AnyPath, read_text
 from darknet_py.layers import INPUT, SECTIONS, Head, Layer, Node, Shape
+from darknet_py.layers.base import Keyed
 from darknet_py.layers.heads import Region
 from darknet_py.layers.net import Net
 from darknet_py.layers.ops import Tensor
 
 T = TypeVar("T")
-Edits = Mapping[int, Mapping[str, object]]  # new values by key, by layer; INPUT stands for [net]
 
 _NOT_COVERED = {
     **dict.fromkeys(["rnn", "gru", "lstm", "crnn", "conv_lstm", "history"], "recurrent networks"),
@@ -133,38 +132,40 @@ class Network:
             layer = self.layers[layer.owner]
         return layer.index
 
-    def section(self, index: int) -> Section:
-        return (self.net if index == INPUT else self.layers[index]).section
+    @property
+    def parts(self) -> tuple[Keyed, ...]:
+        """[net] and the layers."""
+        return (self.net, *self.layers)
 
     def to_cfg(self) -> str:
-        """The network as cfg text, training keys included."""
-        return format_sections(self.section(i) for i in range(INPUT, len(self.layers)))
+        """The network as cfg text. Keys that we never read stay as they were written."""
+        return format_sections(part.section.edited(part.changes) for part in self.parts)
 
-    def edited(self, edits: Edits) -> Network:
-        """Return the network that the cfg would give with these keys changed."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DarknetWarning)  # they were given at the first reading
-            net, *layers = (
-                part.parse(part.section.edited(edits[part.index]), part.index)
-                if part.index in edits
-                else part
-                for part in (self.net, *self.layers)
-            )
-            return Network(net, tuple(layers))  # type: ignore[arg-type]
+    def with_layers(self, *changed: Layer) -> Network:
+        """Return the network with these layers in place of those that have their indices."""
+        by_index = {layer.index: layer for layer in changed}
+        return replace(self, layers=tuple(by_index.get(old.index, old) for old in self.layers))
 
     def resized(self, width: int | None, height: int | None) -> Network:
-        return self.edited({INPUT: {"width": width or self.width, "height": height or self.height}})
+        size = width or self.width, height or self.height
+        if min(size) < 1:
+            raise UsageError(f"The width and height are 1 or more, not {size[0]}x{size[1]}.")
+        if size == (self.width, self.height):
+            return self
+        return replace(self, net=replace(self.net, width=size[0], height=size[1]))
 
-    def class_edits(self, classes: int) -> Edits:
-        """The keys to change for another number of classes."""
-        edits: dict[int, Mapping[str, object]] = {}
-        needs = {head.index: replace(head, classes=classes).channels for head in self.heads}
-        for end, channels in (needs or {len(self.layers): classes}).items():
+    def with_classes(self, classes: int) -> Network:
+        """Return the network for another number of classes."""
+        heads = [replace(head, classes=classes) for head in self.heads]
+        needs = {head.index: head.channels for head in heads} or {len(self.layers): classes}
+        feeders = []
+        for end, channels in needs.items():
             for layer in reversed(self.layers[:end]):
-                if change := layer.resized_to(channels):
-                    edits[layer.index] = change
+                change: dict[str, Any] = layer.resized_to(channels)
+                if change:
+                    feeders.append(replace(layer, **change))
                     break
-        return edits | {head.index: {"classes": classes} for head in self.heads}
+        return self.with_layers(*feeders, *heads)
 
     def _check_heads(self) -> None:
         for head in self.heads:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from darknet_py.boxes import iou, scale_of
 from darknet_py.datasets.sample import Sample
-from darknet_py.results.boxes import iou, scale_of
 from darknet_py.results.detections import Detections
 
 EVAL_CONF = 0.005  # as `darknet detector map`

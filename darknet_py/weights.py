@@ -3,32 +3,57 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass, field, replace
 from itertools import accumulate
-from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
+from darknet_py.arrays import Floats
 from darknet_py.errors import DarknetError, reading
 from darknet_py.formats.files import AnyPath, refuse_impostor, replacing
-from darknet_py.formats.pt import read_pt, write_pt
-from darknet_py.formats.weights import Blob, Floats, Header, header_readings, read_blob, write_blobs
+from darknet_py.formats.pt import is_pt, read_pt, write_pt
+from darknet_py.formats.weights import Blob, Header, header_readings, read_blob, write_blobs
 from darknet_py.layers import Node
-from darknet_py.layers.ops import NORM_EPSILON
 from darknet_py.network import Network
 
 Tensors = dict[str, Floats]
 
 
-@dataclass
+class OnDemand(Mapping[int, Tensors]):
+    """Makes a layer's tensors each time that they are asked for, so that none need be kept."""
+
+    def __init__(self, layers: Collection[int], make: Callable[[int], Tensors]) -> None:
+        self._layers, self._make = dict.fromkeys(layers), make
+
+    def __getitem__(self, index: int) -> Tensors:
+        if index not in self:
+            raise KeyError(index)
+        return self._make(index)
+
+    def __contains__(self, index: object) -> bool:
+        return index in self._layers
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._layers)
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+
+@dataclass(frozen=True)
 class Weights:
     """A network's tensors, by layer index and name. A layer that shares another's has no entry."""
 
-    tensors: dict[int, Tensors] = field(default_factory=dict)
+    tensors: Mapping[int, Tensors] = field(default_factory=dict)
     header: Header = field(default_factory=Header)
     names: tuple[str, ...] = ()  # only a .pt file has them
+
+    def in_memory(self) -> Weights:
+        return replace(self, tensors=dict(self.tensors))
 
 
 def _in_file(nodes: Sequence[Node]) -> Iterator[tuple[Node, Blob]]:
@@ -48,38 +73,48 @@ def weights_bytes(network: Network) -> int:
 
 def read_weights(network: Network, path: AnyPath) -> Weights:
     """Read a .weights file, or a .pt file of ours, that fits the network exactly."""
+    with open_weights(network, path) as weights:
+        return weights.in_memory()
+
+
+@contextmanager
+def open_weights(network: Network, path: AnyPath) -> Iterator[Weights]:
+    """As read_weights, but within the block each layer is read when it is asked for."""
     for layer in network.layers:
         if layer.dontload and network.nodes[layer.index].own_blobs:
             raise layer.error(
                 "dontload=1 would run this layer on random values. Remove the line.", "dontload"
             )
-    if _is_pt(path):
-        return _read_pt(network, path)
-    size, headers = _peek(path)
-    for header in headers:
-        if header.length + _payload(network.nodes) == size:
-            return _read(network.nodes, path, header)
-    raise _misfit(network, path, size, headers)
+    if is_pt(path):
+        yield _read_pt(network, path)
+        return
+    with _open(path) as file:
+        size, headers = _peek(file)
+        fitting = [one for one in headers if one.length + _payload(network.nodes) == size]
+        if not fitting:
+            raise _misfit(network, path, size, headers)
+        yield _stored_in(file, network.nodes, fitting[0])
 
 
 def read_starting_weights(network: Network, path: AnyPath) -> Weights:
     """Read the layers that a file has for training: a backbone, or a model with other classes."""
-    if _is_pt(path):
+    if is_pt(path):
         classes = read_pt(path, "weights").get("classes", network.classes)
-        return _read_pt(network.edited(network.class_edits(classes)), path)
-    size, headers = _peek(path)
-    for header in headers:
-        if classes := _fitting_classes(network, size - header.length):
-            return _read(network.edited(network.class_edits(classes)).nodes, path, header)
-        if count := _fitting_layers(network, size - header.length):
-            return _read(network.nodes[:count], path, header)
+        return _read_pt(network.with_classes(classes), path)
+    with _open(path) as file:
+        size, headers = _peek(file)
+        for header in headers:
+            if classes := _fitting_classes(network, size - header.length):
+                return _stored_in(file, network.with_classes(classes).nodes, header).in_memory()
+            if count := _fitting_layers(network, size - header.length):
+                return _stored_in(file, network.nodes[:count], header).in_memory()
     raise _misfit(network, path, size, headers)
 
 
 def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
     """Write a .weights file, or a .pt file if the path ends so."""
     blobs = [(node.layer.index, blob) for node, blob in _in_file(network.nodes)]
-    if _is_pt(path):
+    if is_pt(path):
         import torch
 
         tensors = {f"{i}.{b.name}": torch.from_numpy(weights.tensors[i][b.name]) for i, b in blobs}
@@ -90,12 +125,13 @@ def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
         write_blobs(file, weights.header, ((b, weights.tensors[i][b.name]) for i, b in blobs))
 
 
-def _is_pt(path: AnyPath) -> bool:
-    return Path(path).suffix.lower() == ".pt"
+def _open(path: AnyPath) -> BinaryIO:
+    with reading(path):
+        return open(path, "rb")
 
 
-def _peek(path: AnyPath) -> tuple[int, list[Header]]:
-    with reading(path), open(path, "rb") as file:
+def _peek(file: BinaryIO) -> tuple[int, list[Header]]:
+    with reading(path := file.name):
         start, size = file.read(512), os.fstat(file.fileno()).st_size
     refuse_impostor(path, start, "Darknet weights")
     if len(start) >= 20 and start.isascii() and b"\0" not in start:
@@ -106,18 +142,22 @@ def _peek(path: AnyPath) -> tuple[int, list[Header]]:
     return size, header_readings(start)
 
 
-def _read(nodes: Sequence[Node], path: AnyPath, header: Header) -> Weights:
-    weights = Weights(header=header)
-    with reading(path), open(path, "rb") as file:
-        file.seek(header.length)
-        for node, blob in _in_file(nodes):
-            _store(weights, node, blob, read_blob(file, blob, header), path)
-    return weights
+def _stored_in(file: BinaryIO, nodes: Sequence[Node], header: Header) -> Weights:
+    starts = list(accumulate((_payload([node]) for node in nodes), initial=header.length))
+    position = threading.Lock()
+
+    def read(index: int) -> Tensors:
+        with position, reading(file.name):
+            file.seek(starts[index])
+            found = {b.name: read_blob(file, b, header) for _, b in _in_file([nodes[index]])}
+        return _checked(nodes[index], found, file.name)
+
+    return Weights(OnDemand([node.layer.index for node, _ in _in_file(nodes)], read), header)
 
 
 def _read_pt(network: Network, path: AnyPath) -> Weights:
     content = read_pt(path, "weights")
-    weights = Weights(header=Header(*content["header"]), names=tuple(content["names"]))
+    layers: dict[int, Tensors] = {}
     needed = {f"{n.layer.index}.{blob.name}": (n, blob) for n, blob in _in_file(network.nodes)}
     found = {name: tuple(tensor.shape) for name, tensor in content["tensors"].items()}
     for name in needed | found:
@@ -127,28 +167,29 @@ def _read_pt(network: Network, path: AnyPath) -> Weights:
                 f"it is {shape or 'absent'}. Use the cfg that it was exported with, which has "
                 f"classes={content['classes']}."
             )
-        _store(weights, *needed[name], content["tensors"][name].float().numpy(), path)
-    return weights
+        node, blob = needed[name]
+        values = content["tensors"][name].float().numpy()
+        layers.setdefault(node.layer.index, {})[blob.name] = values
+    tensors = {i: _checked(network.nodes[i], own, path) for i, own in layers.items()}
+    return Weights(tensors, Header(*content["header"]), tuple(content["names"]))
 
 
-def _store(weights: Weights, node: Node, blob: Blob, values: Floats, path: AnyPath) -> None:
-    """Check a tensor and keep it."""
-    lowest, highest = values.min(), values.max()
-    finite = np.isfinite(lowest) and np.isfinite(highest)
-    if not finite or (blob.name == "variance" and lowest <= -NORM_EPSILON):
-        fault = "negative values" if finite else "NaN or infinity"
-        raise DarknetError(
-            f"{path}: layer {node.layer.index} holds {fault} in its {blob.name}. Either training "
-            "diverged or the file is damaged: use an earlier checkpoint, or fetch the file again."
-        )
-    if node.layer.index not in weights.tensors:
-        # What dontloadscales leaves out of the file keeps the values that Darknet starts with.
-        weights.tensors[node.layer.index] = {
-            absent.name: np.full(absent.shape, absent.name == "scale", np.float32)
-            for absent in node.own_blobs
-            if not absent.in_file
-        }
-    weights.tensors[node.layer.index][blob.name] = values
+def _checked(node: Node, found: Tensors, path: AnyPath) -> Tensors:
+    """Check a layer's tensors, and add those that dontloadscales leaves out of the file."""
+    tensors = {}
+    for blob in node.own_blobs:
+        values = found[blob.name] if blob.in_file else np.full(blob.shape, blob.initial, np.float32)
+        lowest, highest = values.min(), values.max()
+        finite = np.isfinite(lowest) and np.isfinite(highest)
+        if not finite or lowest <= blob.above:
+            fault = "negative values" if finite else "NaN or infinity"
+            raise DarknetError(
+                f"{path}: layer {node.layer.index} holds {fault} in its {blob.name}. Either "
+                "training diverged or the file is damaged: use an earlier checkpoint, or fetch "
+                "the file again."
+            )
+        tensors[blob.name] = values
+    return tensors
 
 
 def _fitting_classes(network: Network, payload: int) -> int | None:
@@ -157,13 +198,10 @@ def _fitting_classes(network: Network, payload: int) -> int | None:
     if payload == own:
         return network.classes
     with suppress(DarknetError):
-        per_class = _payload(network.edited(network.class_edits(network.classes + 1)).nodes) - own
+        per_class = _payload(network.with_classes(network.classes + 1).nodes) - own
         if per_class and (payload - own) % per_class == 0:
             classes = network.classes + (payload - own) // per_class
-            if (
-                classes > 0
-                and _payload(network.edited(network.class_edits(classes)).nodes) == payload
-            ):
+            if classes > 0 and _payload(network.with_classes(classes).nodes) == payload:
                 return classes
     return None
 
@@ -182,11 +220,11 @@ def _misfit(network: Network, path: AnyPath, size: int, headers: Sequence[Header
         advice = "These weights belong to another cfg: use the one that they were trained with."
     for payload in (size - header.length for header in reversed(headers)):
         if classes := _fitting_classes(network, payload):
-            changes = {
-                f"{key}={value} on line {network.section(index).line_of(key)}": None
-                for index, values in sorted(network.class_edits(classes).items())
-                for key, value in values.items()
-            }
+            changes = [
+                f"{key}={value} on line {layer.section.line_of(key)}"
+                for layer in network.with_classes(classes).layers
+                for key, value in layer.changes.items()
+            ]
             advice = (
                 f"These weights fit classes={classes}, not {network.classes}. "
                 f"Use the cfg that they were trained with, or set {', '.join(changes)}."

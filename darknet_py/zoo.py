@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from darknet_py.errors import DarknetError, UsageError, suggest
-from darknet_py.formats.files import replacing
+from darknet_py.formats.cache import cache_folder
+from darknet_py.formats.files import writing
 
 _PACKAGE = Path(__file__).parent
 # The wheel has cfg/ inside the package, and a checkout has it beside.
@@ -104,12 +105,6 @@ def cfg_path(name: str) -> Path:
     return path if path.is_file() or path.suffix or path.name != name else bundled(name).cfg
 
 
-def cache_folder() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("DARKNET_PY_CACHE") or platformdirs.user_cache_dir("darknet-py"))
-
-
 def fetch_weights(model: Bundled) -> Path:
     """Return the path of a model's weights, after downloading them if they are not cached."""
     target = model.weights
@@ -131,28 +126,18 @@ def fetch_weights(model: Bundled) -> Path:
 
 
 def _download(url: str, model: Bundled, target: Path) -> None:
-    import hashlib
-
+    import pooch
     import requests
-    from tqdm import tqdm
 
-    digest = hashlib.sha256()
-    with replacing(target) as scratch, scratch.open("wb") as file:
-        print(f"Fetching {url}", file=sys.stderr)
+    downloader = pooch.HTTPDownloader(sys.stderr.isatty(), 2**20, timeout=_TIMEOUT_SECONDS)
+    with writing(target):
         try:
-            with (
-                requests.get(url, stream=True, timeout=_TIMEOUT_SECONDS) as response,
-                tqdm(total=model.size, unit="B", unit_scale=True, leave=False, disable=None) as bar,
-            ):
-                response.raise_for_status()
-                for chunk in response.iter_content(2**20):
-                    digest.update(chunk)
-                    bar.update(file.write(chunk))
-                    if file.tell() > model.size:
-                        break
+            pooch.retrieve(url, model.sha256, target.name, target.parent, downloader=downloader)
         except requests.HTTPError as error:
-            raise DarknetError(f"{url}: the server answered {response.status_code}.") from error
+            raise DarknetError(f"{url}: the server answered {str(error)[:3]}.") from error
         except requests.RequestException as error:
             raise DarknetError(f"{url}: no complete answer ({type(error).__name__}).") from error
-        if digest.hexdigest() != model.sha256:
-            raise DarknetError(f"{url}: sent another file. Its SHA-256 is not the official one.")
+        except ValueError as error:
+            raise DarknetError(
+                f"{url}: sent another file. Its SHA-256 is not the official one."
+            ) from error

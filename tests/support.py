@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -15,7 +14,8 @@ from click.testing import CliRunner
 
 from darknet_py import Detector
 from darknet_py.cli.main import cli
-from darknet_py.engines import torch as torch_engines
+from darknet_py.engines import table
+from darknet_py.engines.torch.gpu import GpuEngine
 from darknet_py.weights import Weights
 
 ROOT = Path(__file__).parents[1]
@@ -28,10 +28,13 @@ TINY = ["--cfg", TINY_FILES[0], "--weights", TINY_FILES[1]]
 FIELD_CASES = {c["name"]: c for c in json.loads((FIELD / "cases.json").read_text("utf-8"))["cases"]}
 # What Darknet finds in SCENE with TINY.
 CLEAN = FIELD_CASES["clean"]["expect"]["detections"]
+GREY = FIELD / "grey-rgb.png"
+IN_GREY = FIELD_CASES["clean-grey"]["expect"]["detections"]
 
-# "winograd" is OpenVINO with that rewrite forced on every layer that can take it.
-# "gpu-path" is the engine for GPUs, run on the CPU.
-ENGINES = ["torch", "openvino", "winograd", "gpu-path", "cuda"]
+# Each engine on each of its devices, such as "torch:cuda".
+ENGINES = [f"{kind.name}:{device}" for kind in table.ENGINES.values() for device in kind.devices]
+# The engine for GPUs resizes and decodes for itself. This runs that code where there is no GPU.
+GPU_PATH = "gpu-path:cpu"
 
 
 def shared(*parts):
@@ -57,33 +60,25 @@ def model_options(name):
 
 
 def is_available(engine):
-    if engine == "cuda":
-        return torch.cuda.is_available()
-    return engine in ("torch", "gpu-path") or find_spec("openvino")
+    return {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.mps.is_available()}[
+        engine.partition(":")[2]
+    ]
 
 
 def open_detector(engine, cfg, weights, **options):
+    """A Detector as a user gets it by naming an engine and a device."""
     if not is_available(engine):
-        pytest.skip(f"this machine has no {engine}")
-    if engine == "gpu-path":
-        with mock.patch.object(torch_engines, "TorchEngine", torch_engines.GpuEngine):
-            return open_detector("torch", cfg, weights, **options)
-    if engine in ("torch", "cuda"):
-        device = "cuda" if engine == "cuda" else "cpu"
-        return Detector(cfg, weights, engine="torch", device=device, **options)
-    from darknet_py.engines.openvino.winograd import TILES, is_eligible
-
-    detector = Detector(cfg, weights, engine="openvino", **options)
-    eligible = [node.layer.index for node in detector.network.nodes if is_eligible(node)]
-    forced = {index: TILES[-1 - n % len(TILES)] for n, index in enumerate(eligible)}
-    detector.engine.models.tiles = forced if engine == "winograd" else {}
-    detector.engine = detector.engine.for_run(1000)
-    return detector
+        pytest.skip(f"this machine cannot run {engine}")
+    if engine == GPU_PATH:
+        with mock.patch("darknet_py.engines.torch.engine.TorchEngine", GpuEngine):
+            return open_detector("torch:cpu", cfg, weights, **options)
+    name, device = engine.split(":")
+    return Detector(cfg, weights, engine=name, device=device, **options)
 
 
 def random_weights(network, seed=0):
     """Weights that keep every layer's output near 1."""
-    rng, weights = np.random.default_rng(seed), Weights()
+    rng, weights = np.random.default_rng(seed), Weights({})
     for node in network.nodes:
         for blob in node.own_blobs:
             values = rng.uniform(-1, 1, blob.shape) / np.sqrt(blob.count / blob.shape[0])
@@ -130,3 +125,7 @@ def assert_same_detections(found, expected, score=0.001, box_px=0.1):
         ]
         assert matches, (want, left)
         left.remove(matches[0])
+
+
+def check(found, expected=CLEAN):
+    assert_same_detections(found.to_dict()["detections"], expected)

@@ -9,8 +9,8 @@ import zxingcpp
 import score_codes
 from codes import scenes
 from darknet_py import Detector, zoo
+from darknet_py.boxes import iou
 from darknet_py.formats.pictures import load_picture
-from darknet_py.results.boxes import iou
 from tests.support import SCENE, run, shared
 
 

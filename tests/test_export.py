@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from darknet_py import Detector
+from darknet_py.boxes import to_corners
 from darknet_py.detection.nms import suppress
-from darknet_py.results.boxes import to_corners
-from tests import make_case
+from darknet_py.export import export
+from darknet_py.loading import load_model
+from tests.conformance import Case
 from tests.support import (
     CLEAN,
     DATA,
@@ -86,32 +88,27 @@ def test_other_layouts(tiny):
         np.testing.assert_allclose(got, ours, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "connected",
-        "gaussian-yolo",
-        "reorg",
-        "shortcut-sizes",
-        "local-avgpool",
-        "upsample",
-        "maxpool-depth",
-        "act-piecewise",
-    ],
-)
-def test_rarer_sections_pass_the_exports_own_check(name):
-    make_case.write_weights(make_case.load_case(DATA / "layers" / name), "x.weights")
-    assert (
-        "checked"
-        in run(
-            "export",
-            "--cfg",
-            DATA / "layers" / name / "model.cfg",
-            "--weights",
-            "x.weights",
-            "x.onnx",
-        ).stderr
-    )
+# Between them, every section and every operation that a layer can ask for.
+RARER = """act-channelwise act-common act-piecewise act-smooth bn-standalone connected
+    conv-antialiasing conv-share-index crop gaussian-yolo local-avgpool maxpool-depth maxpool-odd
+    region reorg reorg3d route-groups sam scale-channels shortcut-per-channel-softmax shortcut-sizes
+    upsample yolo-new-coords"""
+
+
+@pytest.mark.parametrize("name", RARER.split())
+def test_an_export_gives_darknets_outputs(name, tmp_path):
+    case = Case(DATA / "layers" / name, tmp_path)
+
+    def exported(layout):
+        path = Path(f"{layout}.onnx")
+        export(*load_model(case.network, case.weights), path, layout)
+        return onnxruntime.InferenceSession(path).run(None, {"images": case.image})
+
+    case.check_outputs(exported("raw"), "ONNX")
+    if case.network.heads:
+        (output,) = exported("ultralytics")
+        rows = case.recorded_rows(output[0].T)
+        case.check_boxes(rows[:, :4], rows[:, 4:], "ONNX")
 
 
 def test_a_tree_head_has_raw_outputs_only():
@@ -127,10 +124,10 @@ def test_a_tree_head_has_raw_outputs_only():
     )
 
 
-def test_a_pt_file_carries_the_names():
+def test_a_pt_file_carries_the_cfg_and_the_names():
     Path("x.names").write_text("a\nb\nc")
     run("export", *TINY, "--names", "x.names", "x.pt")
-    (record,) = records(run("detect", *TINY[:3], "x.pt", SCENE, "--json"))
+    (record,) = records(run("detect", "--weights", "x.pt", SCENE, "--json"))
     assert_same_detections(
         record["detections"], [one | {"label": "abc"[one["class_id"]]} for one in CLEAN]
     )
@@ -148,6 +145,6 @@ def test_a_file_is_replaced_only_with_force_and_an_input_never():
 
 
 def test_an_export_that_differs_from_its_source_takes_no_name(monkeypatch, tmp_path):
-    monkeypatch.setattr("darknet_py.engines.folding.NORM_EPSILON", 0.5)
+    monkeypatch.setattr("darknet_py.folding.NORM_EPSILON", 0.5)
     assert "other results" in run("export", *TINY, "x.onnx", status=1).stderr
     assert not list(tmp_path.iterdir())

@@ -10,7 +10,7 @@ from darknet_py import DarknetError, DarknetGraph, Network, parse_cfg, parse_cfg
 from darknet_py.layers import SECTIONS
 from darknet_py.weights import read_weights, weights_bytes
 from tests.networks import BODY, HEADS, cfg_sections, render
-from tests.support import TINY_FILES, open_detector, random_weights
+from tests.support import ENGINES, TINY_FILES, is_available, open_detector, random_weights
 
 
 def test_the_generator_knows_every_section():
@@ -60,7 +60,7 @@ def test_engines_agree_with_the_plain_graph(sections):
     images = np.random.default_rng(0).random((2, *network.shape), np.float32)
     with torch.no_grad():
         expected = graph(torch.from_numpy(images))
-    for engine in ("torch", "openvino", "winograd"):
+    for engine in filter(is_available, ENGINES):
         for got, want in zip(
             open_detector(engine, network, weights).forward(images), expected, strict=True
         ):

@@ -1,5 +1,6 @@
 import gzip
 import struct
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -81,7 +82,7 @@ def test_a_custom_model_needs_only_classes_and_filters():
 
 
 def test_dontload_is_for_training_only(tmp_path):
-    network = NETWORK.edited({9: {"dontload": 1}})
+    network = NETWORK.with_layers(replace(NETWORK.layers[9], dontload=True))
     (path := tmp_path / "x.weights").write_bytes(GOOD[: -4 * (16 + 16 * 8)])
     assert sorted(read_starting_weights(network, path).tensors) == [0, 1, 3, 4]
     with pytest.raises(DarknetError, match="dontload=1"):
@@ -108,7 +109,7 @@ def test_a_pt_file_of_version_1_still_opens():
 def test_a_pt_file_of_another_version_or_network_is_explained():
     stored = DATA / "stored" / "weights-1.pt"
     with pytest.raises(DarknetError, match=r"tensor 4\.bias .*classes=3"):
-        read_weights(NETWORK.edited(NETWORK.class_edits(5)), stored)
+        read_weights(NETWORK.with_classes(5), stored)
     torch.save(torch.load(stored) | {"version": 99}, "x.pt")
     with pytest.raises(DarknetError, match=r"version 99.*Upgrade"):
         read_weights(NETWORK, "x.pt")

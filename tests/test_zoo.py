@@ -8,9 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import make_cfgs
-from darknet_py import DarknetError, Detector, parse_cfg, zoo
+from darknet_py import DarknetError, Detector, parse_cfg, parse_cfg_text, zoo
 from darknet_py.formats.names import read_names
-from darknet_py.layers import INPUT
 from tests.support import SCENE, model_files, records, run, shared
 
 
@@ -27,11 +26,13 @@ def test_bundled_cfgs_are_the_official_networks_and_settings(name):
     )
     if name == "yolov3-tiny":
         assert ours != official
-        official = official.edited({23: {"mask": "1,2,3"}})
+        official = parse_cfg_text(
+            official.with_layers(replace(official.layers[23], mask=(1, 2, 3))).to_cfg()
+        )
     assert ours == official
 
     def settings(network, index):
-        options = network.section(index).options.values()
+        options = network.parts[index].section.options.values()
         # Layer numbers were compared above, where they are absolute.
         return {
             o.key: o.word if o.word[0].isalpha() else o.numbers()
@@ -39,7 +40,7 @@ def test_bundled_cfgs_are_the_official_networks_and_settings(name):
             if o.key != "layers"
         }
 
-    for index in range(INPUT, len(ours.layers)):
+    for index in range(len(ours.parts)):
         assert settings(ours, index) == settings(official, index)
 
 

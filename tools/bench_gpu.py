@@ -12,9 +12,9 @@ import torch
 import torch.nn.functional as F
 
 from darknet_py import DarknetGraph, Detector
-from darknet_py.detection.head import select
+from darknet_py.detection.search import select
 from darknet_py.detection.settings import Settings
-from darknet_py.engines.fitting import Fit
+from darknet_py.fitting import Fit
 from darknet_py.formats.pictures import load_picture
 
 FRAMES = 256

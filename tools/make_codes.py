@@ -19,13 +19,13 @@ import numpy as np
 from codes import symbols
 from codes.scenes import scene
 from darknet_py import zoo
-from darknet_py.engines.base import usable_cores
+from darknet_py.boxes import to_centres
 from darknet_py.formats.labels import format_labels
 from darknet_py.formats.pictures import load_picture
-from darknet_py.model import load_model
-from darknet_py.results.boxes import to_centres
+from darknet_py.loading import load_model
 from darknet_py.results.lettering import lettering
 from darknet_py.sources.listing import is_video, scan_folder
+from darknet_py.threads import usable_cores
 from darknet_py.weights import write_weights
 
 _VALIDATION_SHARE = 50  # one picture in this many

@@ -10,7 +10,7 @@ import numpy as np
 
 from codes import symbols
 from darknet_py import Detector
-from darknet_py.results.boxes import iou
+from darknet_py.boxes import iou
 from darknet_py.sources.listing import scan_folder
 
 

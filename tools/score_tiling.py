@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from darknet_py import Detector
+from darknet_py.boxes import intersections, iou, scale_of
 from darknet_py.datasets.coco import read_coco
 from darknet_py.datasets.sample import Sample
-from darknet_py.detection.tiling import windows
-from darknet_py.results.boxes import intersections, iou, scale_of
+from darknet_py.detection.tiling import tiles_of
 from darknet_py.scoring import EVAL_CONF, score
 
 CELL = (640, 480)  # no multiple of the tiles' spacing, so seams cross objects
@@ -35,7 +35,7 @@ def main(cfg, weights, folder):
     detector = Detector(cfg, weights)
     pictures, samples = zip(*mosaics(folder, detector.names, 18), strict=True)
     size, tile = pictures[0].shape[1::-1], (detector.network.width, detector.network.height)
-    tiles = np.float32([w for w in windows(size, tile) if w[2] - w[0] == tile[0]])
+    tiles = np.float32([w for w in tiles_of(size, tile) if w[2] - w[0] == tile[0]])
     for tiled in (False, True):
         results = list(detector.stream(pictures, EVAL_CONF, tile=tiled))
         scores, tallies = score(samples, results), []

@@ -11,7 +11,13 @@ from darknet_py import zoo
 from darknet_py.bench import measure
 from darknet_py.cli.options import PATH, Model, json_option, running_model
 from darknet_py.cli.terminal import note, say, table
-from darknet_py.engines.choice import useful_precisions
+from darknet_py.engines.base import Runtime
+from darknet_py.engines.table import ENGINES, PRECISIONS, gains
+
+
+def _gains(model: Model, precision: str) -> bool:
+    has_it = model.engine == "auto" or precision in ENGINES[model.engine].precisions
+    return has_it and gains(Runtime(model.engine, model.device, precision))
 
 
 @click.command("bench")
@@ -21,7 +27,7 @@ from darknet_py.engines.choice import useful_precisions
 def command(picture: Path | None, model: Model, as_json: bool) -> None:
     """Time a model on this machine, by stage and precision.
 
-    Without --precision, each one that the hardware has is timed; int8 also needs --calibration.
+    Without --precision, each one that gains here is timed; int8 also needs --calibration.
 
     \b
     Example:
@@ -29,11 +35,10 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
     """
     precisions = [model.precision]
     if click.get_current_context().get_parameter_source("precision") is ParameterSource.DEFAULT:
-        precisions = useful_precisions(model.engine, model.device) + ["int8"] * bool(
-            model.calibration
-        )
-        if missing := [name for name in ("fp16", "bf16") if name not in precisions]:
-            note(f"This hardware gains nothing from {' or '.join(missing)}.")
+        wanted = [name for name in PRECISIONS if name != "int8" or model.calibration]
+        precisions = [name for name in wanted if _gains(model, name)]
+        if missing := [name for name in wanted if name not in precisions]:
+            note(f"Not timed, since they gain nothing here: {', '.join(missing)}.")
     results = []
     for precision in precisions:
         note(f"Timing {precision}...")

@@ -3,13 +3,14 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import click
 
 from darknet_py.cli.options import Model, json_option, running_model
-from darknet_py.cli.terminal import progress, report, say, table
-from darknet_py.detection.pipeline import ordered_map
-from darknet_py.errors import DarknetError
+from darknet_py.cli.terminal import Failures, progress, say, table
+from darknet_py.detection.examining import Guess, classify_in, examiner_for
+from darknet_py.detection.loop import run_frames, without_errors
 from darknet_py.sources.feed import Feed, Frame
 
 
@@ -30,13 +31,7 @@ def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> No
     detector = model.detector()
     detector.network.require_classifier()
 
-    def describe(frame: Frame | DarknetError) -> str | DarknetError:
-        if isinstance(frame, DarknetError):
-            return frame
-        try:
-            guesses = detector.classify(frame.picture, top)
-        except DarknetError as error:
-            return error
+    def describe(frame: Frame, guesses: list[Guess]) -> str:
         if as_json:
             classes = [
                 {**guess._asdict(), "confidence": round(guess.confidence, 6)} for guess in guesses
@@ -45,12 +40,9 @@ def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> No
         rows = [[guess.label, f"{guess.confidence:.4f}"] for guess in guesses]
         return f"{frame.title}\n{table(rows, '<>', '  ')}"
 
-    feed, status = Feed(list(sources)), 0
-    workers = 0 if feed.may_be_live else detector.engine.workers
-    for result in progress(ordered_map(describe, feed, workers), feed.length):
-        if isinstance(result, DarknetError):
-            report(result)
-            status = 1
-        else:
-            say(result)
-    sys.exit(status)
+    feed, failures = Feed(list(sources)), Failures()
+    work = partial(classify_in, names=detector.names, top=top)
+    results = run_frames(feed, examiner_for(detector.engine, feed, work), describe)
+    for text in without_errors(progress(results, feed.length), failures.report):
+        say(text)
+    sys.exit(failures.status)

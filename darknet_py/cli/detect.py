@@ -8,13 +8,17 @@ import click
 
 from darknet_py.cli.options import Model, batch_option, detection_settings, running_model
 from darknet_py.cli.outputs import Outputs, output_options
-from darknet_py.cli.terminal import progress, report
+from darknet_py.cli.terminal import Failures, progress
+from darknet_py.detection.examining import LocalSearcher, Searcher
+from darknet_py.detection.loop import run_frames, without_errors
 from darknet_py.detection.settings import Settings
-from darknet_py.errors import DarknetError
+from darknet_py.outputs.viewer import ViewerClosed
+from darknet_py.outputs.writer import Commit
 from darknet_py.results.detections import Detections
-from darknet_py.results.media import WindowClosed
-from darknet_py.results.writer import Commit
 from darknet_py.sources.feed import Feed, Frame
+from darknet_py.threads import usable_cores
+
+_MOST_FINISHERS = 8  # each holds a few pictures
 
 
 @click.command("detect")
@@ -53,27 +57,31 @@ def detect(
     ray: str | None = None,
 ) -> int:
     """Run the command, and return its exit status."""
-    if ray is None:
-        runner = model.detector()
-    else:
-        from darknet_py.cluster import Cluster
-
-        runner = Cluster(ray, *model.load(), model.runtime)  # type: ignore[assignment]
-    runner.network.require_heads()
-    settings.class_ids(runner.names)
-    feed, status = Feed(list(sources), skip=outputs.folders), 0
-    with suppress(WindowClosed), ExitStack() as stack:
-        writers = outputs.open(stack, feed, runner.names, [*model.inputs, *sources])
+    searcher = _searcher(model, ray)
+    searcher.network.require_heads()
+    settings.class_ids(searcher.names)
+    feed, failures = Feed(list(sources), skip=outputs.folders), Failures()
+    with suppress(ViewerClosed), ExitStack() as stack:
+        writers = outputs.open(stack, feed, searcher.names, [*model.inputs, *sources])
 
         def stage(frame: Frame, found: Detections) -> list[Commit]:
             return [writer.stage(frame, found) for writer in writers]
 
-        results = stack.enter_context(closing(runner.run(feed, settings, stage, batch)))
-        for result in progress(results, feed.length):
-            if isinstance(result, DarknetError):
-                report(result)
-                status = 1
-            else:
-                for commit in result:
-                    commit()
-    return status
+        examiner = stack.enter_context(searcher.searching(feed, settings, batch))
+        finishers = min(model.threads or usable_cores(), _MOST_FINISHERS) * outputs.draws
+        results = stack.enter_context(
+            closing(run_frames(feed, examiner, stage, finishers=finishers))
+        )
+        for commits in without_errors(progress(results, feed.length), failures.report):
+            for commit in commits:
+                commit()
+    return failures.status
+
+
+def _searcher(model: Model, ray: str | None) -> Searcher:
+    if ray is None:
+        detector = model.detector()
+        return LocalSearcher(detector.engine, detector.names)
+    from darknet_py.cluster import Cluster
+
+    return Cluster(ray, *model.load(), model.runtime())

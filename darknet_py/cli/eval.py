@@ -20,7 +20,7 @@ from darknet_py.cli.terminal import note, progress, say, table
 from darknet_py.datasets.opening import open_dataset
 from darknet_py.detection.settings import Settings
 from darknet_py.formats.names import DataFile
-from darknet_py.results.writer import Folder, mark_of
+from darknet_py.outputs.writer import Folder, mark_of
 from darknet_py.scoring import EVAL_CONF, Scores, score
 
 

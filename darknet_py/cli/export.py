@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import logging
+import warnings
 from pathlib import Path
 
 import click
@@ -28,5 +30,8 @@ def command(out: Path, model: Model, layout: str | None, force: bool) -> None:
     network, weights = model.load()
     from darknet_py.export import export
 
-    export(network, weights, out, layout)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter's, about its own insides
+        export(network, weights, out, layout)
     note(f"Wrote {out}, and checked it against its source.")

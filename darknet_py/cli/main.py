@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import logging
 import os
 import signal
 import sys
@@ -47,6 +48,9 @@ class _Commands(click.Group):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", DarknetWarning)
+                # We have a limit of our own, and a 108-megapixel phone is no attack.
+                warnings.filterwarnings("ignore", "Image size .* decompression bomb")
+                warnings.filterwarnings("ignore", "Glyph")  # a chart gives each class's number too
                 warnings.showwarning = lambda message, *_: note(f"Warning: {message}")  # type: ignore[assignment]
                 result = super().invoke(ctx)
             sys.stdout.flush()
@@ -92,12 +96,20 @@ def cli() -> None:
     """
 
 
-def main() -> None:
+def _tune_process() -> None:
+    """Settings that suit a process of our own. The library makes none of them."""
     # OpenBLAS would start a spinning thread on every core, for products too small to share.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Freeing a large block teaches glibc to keep memory of that size. Otherwise it returns each
+    # frame's arrays to the system, and faulting them in again takes as long as a small network.
+    bytes(30 * 2**20)
+    # The last collection takes a tenth of a short run, and frees nothing.
+    atexit.register(gc.freeze)
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home folder
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # close files as after Ctrl-C
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    atexit.register(
-        gc.freeze
-    )  # the last collection takes a tenth of a short run, and frees nothing
+
+
+def main() -> None:
+    _tune_process()
     cli(prog_name="darknet-py")

@@ -4,6 +4,7 @@ import click
 
 from darknet_py import zoo
 from darknet_py.cli.terminal import say, table
+from darknet_py.formats.cache import cache_folder
 from darknet_py.network import parse_cfg
 from darknet_py.weights import weights_bytes
 
@@ -28,4 +29,4 @@ def command() -> None:
         )
         figures = f"{network.bflops:.1f}", f"{weights_bytes(network) / 1e6:.1f}"
         rows.append([model.name, model.about, f"{network.width}x{network.height}", *figures, state])
-    say(f"{table(rows, '<<>>><')}\n\nFetched weights are kept in {zoo.cache_folder()}")
+    say(f"{table(rows, '<<>>><')}\n\nFetched weights are kept in {cache_folder()}")

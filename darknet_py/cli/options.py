@@ -14,13 +14,15 @@ from typing import Any
 import click
 
 from darknet_py import zoo
-from darknet_py.detection.detector import Detector
+from darknet_py.detection.detector import Detector, calibrated
 from darknet_py.detection.settings import Settings
-from darknet_py.engines.choice import ENGINES, PRECISIONS
+from darknet_py.engines.base import Runtime
+from darknet_py.engines.table import ENGINES, PRECISIONS
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.names import DataFile
-from darknet_py.model import load_model
+from darknet_py.formats.pt import is_pt
+from darknet_py.loading import load_model
 from darknet_py.network import Network
 from darknet_py.weights import Weights
 
@@ -95,8 +97,11 @@ class Model:
     threads: int | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.cfg) == bool(self.model) or (self.cfg and not self.weights):
-            raise click.UsageError("Give either --cfg FILE with --weights FILE, or --model NAME.")
+        has_cfg = self.cfg or (self.weights and is_pt(self.weights))
+        if not (self.cfg is None if self.model else has_cfg and self.weights):
+            raise click.UsageError(
+                "Give either --cfg FILE with --weights FILE, or --weights FILE.pt, or --model NAME."
+            )
         if self.names and self.data:
             raise click.UsageError("Give either --names or --data, not both.")
 
@@ -104,29 +109,37 @@ class Model:
     def inputs(self) -> list[Path]:
         return [path for path in (self.cfg, self.weights, self.names, self.data) if path]
 
-    @property
-    def runtime(self) -> dict[str, Any]:
-        keys = ("device", "engine", "precision", "calibration", "threads")
-        return {key: getattr(self, key) for key in keys}
+    def runtime(self) -> Runtime:
+        runtime = Runtime(self.engine, self.device, self.precision, self.threads)
+        return calibrated(runtime, self.calibration)
 
-    def files(self) -> tuple[Path, Path, Path | None]:
+    def files(self) -> tuple[Path | None, Path | None, Path | None]:
         """The cfg, the weights, fetched if need be, and the names."""
         names = DataFile.read(self.data).names_path() if self.data else self.names
-        if self.cfg and self.weights:
+        if not self.model:
             return self.cfg, self.weights, names
-        bundled = zoo.bundled(self.model or "")
+        bundled = zoo.bundled(self.model)
         return bundled.cfg, self.weights or zoo.fetch_weights(bundled), names
 
     def load(self) -> tuple[Network, Weights]:
         return load_model(*self.files(), *self.size)
 
     def detector(self) -> Detector:
-        return Detector(*self.files(), width=self.size[0], height=self.size[1], **self.runtime)
+        return Detector(
+            *self.files(),
+            width=self.size[0],
+            height=self.size[1],
+            device=self.device,
+            engine=self.engine,
+            precision=self.precision,
+            calibration=self.calibration,
+            threads=self.threads,
+        )
 
 
 _FILES = [
     click.option("--cfg", type=PATH, help="The network."),
-    click.option("--weights", type=PATH, help="Its .weights, or a .pt file from 'export'."),
+    click.option("--weights", type=PATH, help="Its .weights, or a .pt file, which needs no --cfg."),
     click.option(
         "--model", metavar="NAME", help="A bundled network instead of --cfg: see 'models'."
     ),
@@ -136,7 +149,9 @@ _FILES = [
 ]
 _RUNTIME = [
     device_option,
-    click.option("--engine", type=click.Choice(ENGINES), default="auto", show_default=True),
+    click.option(
+        "--engine", type=click.Choice(["auto", *ENGINES]), default="auto", show_default=True
+    ),
     click.option("--precision", type=click.Choice(PRECISIONS), default="fp32", show_default=True),
     click.option("--calibration", type=PATH, help="For int8: a folder of typical pictures."),
     click.option("--threads", type=click.IntRange(1, 1024), help="[default: every allowed core]"),

@@ -14,9 +14,12 @@ import click
 from darknet_py.cli.options import PATH, check_output, force_option, grouped, json_option
 from darknet_py.cli.terminal import note, plural, say, table
 from darknet_py.formats.files import AnyPath
-from darknet_py.results import media, records
+from darknet_py.outputs import records
+from darknet_py.outputs.labels import Labels
+from darknet_py.outputs.pictures import Annotated, Crops
+from darknet_py.outputs.viewer import Viewer
+from darknet_py.outputs.writer import Commit, Folder, Writer
 from darknet_py.results.detections import Detections
-from darknet_py.results.writer import Commit, Folder, Writer
 from darknet_py.sources.feed import Feed, Frame
 
 DEFAULT_FOLDER = Path("predictions")
@@ -46,7 +49,7 @@ class Printer(Writer):
         return f"{title}\n{table([heading, *rows], '<>>>>>', '  ')}" if rows else title
 
 
-def _report_saved(annotated: media.Annotated) -> None:
+def _report_saved(annotated: Annotated) -> None:
     if annotated.count:
         note(f"Saved {plural(annotated.count, 'file')} in {annotated.folder.path}")
 
@@ -87,6 +90,11 @@ class Outputs:
         """The folders that receive pictures, and that a scan must therefore skip."""
         return [self.out or DEFAULT_FOLDER, *filter(None, [self.crops])]
 
+    @property
+    def draws(self) -> bool:
+        """Whether any writer has slow work to do for each picture."""
+        return not self.no_save or self.show or self.crops is not None
+
     def open(
         self, stack: ExitStack, feed: Feed, names: Sequence[str], inputs: Sequence[AnyPath]
     ) -> list[Writer]:
@@ -97,16 +105,14 @@ class Outputs:
             check_output(path, [*inputs, *sources], self.force or resuming, " or --resume")
         writers: list[Writer] = [Printer(self.as_json)]
         if not self.no_save:
-            annotated = media.Annotated(
-                Folder(self.folders[0], sources), record_live=bool(self.out)
-            )
+            annotated = Annotated(Folder(self.folders[0], sources), record_live=bool(self.out))
             writers.append(annotated)
             stack.callback(_report_saved, annotated)
         if self.crops:
-            writers.append(media.Crops(Folder(self.crops, sources)))
+            writers.append(Crops(Folder(self.crops, sources)))
         if self.labels:
-            writers.append(media.Labels(self.labels))
-        window = [stack.enter_context(closing(media.Window()))] if self.show else []
+            writers.append(Labels(self.labels))
+        window = [stack.enter_context(closing(Viewer()))] if self.show else []
         for writer in writers:
             stack.callback(writer.close)
         # The window comes last, so that the picture at which it is closed is still written.

@@ -30,6 +30,16 @@ def report(error: object) -> None:
     note(f"Error: {error}")
 
 
+class Failures:
+    """Reports the files that fail while the others go on, and so gives the exit status."""
+
+    status = 0
+
+    def report(self, error: object) -> None:
+        report(error)
+        self.status = 1
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

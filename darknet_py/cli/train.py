@@ -89,9 +89,9 @@ def command(**options: Any) -> None:
 
     job = Job(**options)
     with closing(_Reporter()) as reporter:
-        record = train(job, reporter)
-    if record is not None:
-        best, folder = record.best, RunFolder(job.out)
+        state = train(job, reporter)
+    if state is not None:
+        best, folder = state.best, RunFolder(job.out)
         say(
             f"{folder.best}: epoch {best.number}, validation AP50 {best.ap50:.3f}, AP {best.ap:.3f}"
         )

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from darknet_py import limits
+from darknet_py.boxes import scale_of
 from darknet_py.datasets.sample import Sample
 from darknet_py.datasets.yolo import refuse_all
 from darknet_py.errors import DarknetError, shorten
 from darknet_py.formats.files import AnyPath, read_text
 from darknet_py.formats.pictures import picture_size
-from darknet_py.results.boxes import scale_of
 
 # COCO's spellings of the classes that Darknet calls otherwise.
 _SPELLINGS = {

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from darknet_py.formats.weights import Floats
-from darknet_py.results.boxes import Indices
+from darknet_py.arrays import Floats, Indices
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from darknet_py.boxes import to_corners
 from darknet_py.datasets.sample import Sample
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.labels import find_labels, read_labels
 from darknet_py.formats.names import DataFile
-from darknet_py.results.boxes import to_corners
 from darknet_py.sources.listing import is_video, read_list, scan_folder
 from darknet_py.sources.urls import public_url
 

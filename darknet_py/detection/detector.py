@@ -2,58 +2,59 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from darknet_py import zoo
-from darknet_py.detection.head import search
-from darknet_py.detection.pipeline import batched, ordered_map
-from darknet_py.detection.settings import Settings
-from darknet_py.detection.tiling import search_tiles
-from darknet_py.engines.base import Engine
-from darknet_py.engines.choice import open_engine, pick_engine
-from darknet_py.engines.fitting import Fit
-from darknet_py.errors import DarknetError, UsageError
+from darknet_py.arrays import Floats
+from darknet_py.detection.examining import Guess, Loaded, classify_in, detect_in, examiner_for
+from darknet_py.detection.loop import run_frames, without_errors
+from darknet_py.detection.settings import Classes, Settings
+from darknet_py.engines.base import Engine, Runtime, input_for, load_for
+from darknet_py.engines.table import open_engine
+from darknet_py.errors import DarknetError, UsageError, checking_keywords
 from darknet_py.formats.files import AnyPath
-from darknet_py.formats.pictures import Picture, Pixels, load_picture, with_channels
-from darknet_py.formats.weights import Floats
-from darknet_py.model import Names, load_model
-from darknet_py.network import Network
-from darknet_py.results.boxes import scale_of
+from darknet_py.formats.pictures import Picture
+from darknet_py.loading import Names, Structure, open_model
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Feed, Frame, Source
+from darknet_py.sources.feed import Feed, Source, is_batch, single_frame, spread_over
+from darknet_py.sources.memory import is_tensor
 from darknet_py.weights import Weights
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+    from torch import Tensor
+
+R = TypeVar("R")
 _CALIBRATION_PICTURES = 64
 
 
-class Guess(NamedTuple):
-    """One of a classifier's answers."""
-
-    class_id: int
-    label: str
-    confidence: float
+def calibrated(runtime: Runtime, source: Source | None) -> Runtime:
+    """Add the pictures by which int8 finds its ranges."""
+    if (runtime.precision == "int8") != (source is not None):
+        raise UsageError("int8 and calibration, a folder of typical pictures, go together.")
+    if source is None:
+        return runtime
+    return replace(runtime, calibration=spread_over(source, _CALIBRATION_PICTURES))
 
 
 class Detector:
-    """Finds objects in pictures, or classifies them. One instance may serve many threads.
+    """Finds objects in pictures, or classifies them. It pickles, and may serve many threads.
 
     >>> detector = Detector("yolov4-tiny.cfg", "yolov4-tiny.weights")
     >>> found = detector.detect("street.jpg", conf=0.25)
     >>> found.xyxy, found.confidence, found.labels
     """
 
+    @checking_keywords
     def __init__(
         self,
-        cfg: AnyPath | Network,
-        weights: AnyPath | Weights,
+        cfg: Structure | None = None,
+        weights: AnyPath | Weights | None = None,
         names: Names = None,
         *,
         width: int | None = None,
@@ -64,54 +65,76 @@ class Detector:
         calibration: Source | None = None,
         threads: int | None = None,
     ) -> None:
-        engine, device = pick_engine(engine, device, precision)
-        if (precision == "int8") != (calibration is not None):
-            raise UsageError("int8 and calibration, a folder of typical pictures, go together.")
-        if threads is not None and threads < 1:
-            raise UsageError(f"threads is 1 or more, not {threads}.")
-        self.network, loaded = load_model(cfg, weights, names, width, height)
-        self.names = loaded.names
-        self.engine = open_engine(
-            self.network,
-            loaded,
-            engine=engine,
-            device=device,
-            precision=precision,
-            threads=threads,
-            calibration=() if calibration is None else self._samples(calibration),
-        )
+        """Load a cfg with its weights, or a .pt file or a DarknetGraph alone."""
+        runtime = calibrated(Runtime(engine, device, precision, threads), calibration)
+        with open_model(cfg, weights, names, width, height) as (network, loaded):
+            self.network, self.names = network, loaded.names
+            self.engine = open_engine(network, loaded, runtime)
 
     @classmethod
-    def from_name(cls, name: str, weights: AnyPath | None = None, **options: Any) -> Detector:
+    @checking_keywords
+    def from_name(
+        cls,
+        name: str,
+        weights: AnyPath | None = None,
+        *,
+        names: Names = None,
+        width: int | None = None,
+        height: int | None = None,
+        device: str = "auto",
+        engine: str = "auto",
+        precision: str = "fp32",
+        calibration: Source | None = None,
+        threads: int | None = None,
+    ) -> Detector:
         """Load a bundled network with your weights, or else with its own, fetched if need be."""
         model = zoo.bundled(name)
-        return cls(model.cfg, weights or zoo.fetch_weights(model), **options)
+        return cls(
+            model.cfg,
+            weights or zoo.fetch_weights(model),
+            names,
+            width=width,
+            height=height,
+            device=device,
+            engine=engine,
+            precision=precision,
+            calibration=calibration,
+            threads=threads,
+        )
 
-    def forward(self, batch: ArrayLike) -> list[Floats]:
+    def forward(self, batch: ArrayLike | Tensor) -> list[Floats]:
         """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities."""
-        images = np.asarray(batch, np.float32)
+        images = np.asarray(batch.detach().cpu().float() if is_tensor(batch) else batch, np.float32)
         if images.shape[1:] != self.network.shape or not len(images):
             expected = ", ".join(map(str, self.network.shape))
             raise UsageError(f"Expected a batch of shape (B, {expected}), but got {images.shape}.")
         return self.engine.forward(images)
 
+    @checking_keywords
     def detect(
         self,
-        picture: Picture,
+        picture: Picture | Tensor | Sequence[Picture | Tensor],
         conf: float = Settings.conf,
         iou: float = Settings.iou,
-        **options: Any,
-    ) -> Detections:
-        """Search a path, encoded bytes, a PIL image or a BGR uint8 array.
+        *,
+        rgb: bool = False,
+        letterbox: bool | None = None,
+        classes: Classes = None,
+        agnostic_nms: bool = False,
+        soft_nms: bool = False,
+        clip: bool = True,
+        tile: bool = False,
+    ) -> Detections | Any:
+        """Search a path, encoded bytes, a PIL image, a uint8 array or a torch tensor.
 
-        The options are letterbox, classes, agnostic_nms, soft_nms, clip and tile: see Settings.
+        A list or a batch of pictures gives a list. An array is BGR, unless `rgb` is set. Settings
+        explains the other options.
         """
         self.network.require_heads()
-        frame = Frame(picture, os.fspath(picture) if isinstance(picture, str | os.PathLike) else "")
-        settings = Settings(conf=conf, iou=iou, **options)
-        (found,) = self._search(self.engine, [(frame, self._load(picture))], settings)
-        return _without_pixels(frame, found)
+        settings = Settings(conf, iou, letterbox, classes, agnostic_nms, soft_nms, clip, tile)
+        return self._ask(picture, rgb, partial(detect_in, names=self.names, settings=settings))
 
+    @checking_keywords
     def stream(
         self,
         source: Source,
@@ -120,112 +143,60 @@ class Detector:
         *,
         batch: int | None = None,
         on_error: Callable[[DarknetError], object] | None = None,
-        **options: Any,
+        rgb: bool = False,
+        letterbox: bool | None = None,
+        classes: Classes = None,
+        agnostic_nms: bool = False,
+        soft_nms: bool = False,
+        clip: bool = True,
+        tile: bool = False,
     ) -> Iterator[Detections]:
         """Search files, folders, globs, lists, videos, cameras, URLs or arrays, lazily, in order.
 
         A file that cannot be read raises in its turn, or goes to `on_error` if that is given.
+        An iterator is read on your thread, one picture for each result. With `batch`, another
+        thread reads ahead.
         """
-        settings = Settings(conf=conf, iou=iou, **options)
-        results = self.run(Feed(source), settings, _without_pixels, batch)
-        return _without_errors(results, on_error)
+        self.network.require_heads()
+        settings = Settings(conf, iou, letterbox, classes, agnostic_nms, soft_nms, clip, tile)
+        settings.class_ids(self.names)  # a mistyped class is refused before any work
+        if batch is not None and batch < 1:
+            raise UsageError(f"batch is 1 or more, not {batch}.")
+        feed = Feed(source, rgb=rgb, eager=batch is not None)
+        work = partial(detect_in, names=self.names, settings=settings)
+        return without_errors(self._run(feed, work, batch), on_error)
 
-    def run(
+    @checking_keywords
+    def classify(
+        self,
+        picture: Picture | Tensor | Sequence[Picture | Tensor],
+        top: int = 5,
+        *,
+        rgb: bool = False,
+    ) -> list[Guess] | Any:
+        """Return a classifier's `top` likeliest classes, best first, or a list for a list."""
+        self.network.require_classifier()
+        return self._ask(picture, rgb, partial(classify_in, names=self.names, top=top))
+
+    @checking_keywords
+    def to_input(self, picture: Picture | Tensor, *, rgb: bool = False) -> Floats:
+        """Fit a picture to the network as Darknet does, giving one item for `forward`."""
+        return input_for(self.network, single_frame(picture, rgb).picture)
+
+    def _ask(
+        self, given: Any, rgb: bool, work: Callable[[Engine, Sequence[Loaded]], Sequence[R]]
+    ) -> R | list[R]:
+        if is_batch(given):
+            frames = [single_frame(one, rgb, index) for index, one in enumerate(given)]
+            return list(without_errors(self._run(Feed(frames), work)))
+        frame = single_frame(given, rgb)
+        return work(self.engine, [(frame, load_for(self.network, frame.picture))])[0]
+
+    def _run(
         self,
         feed: Feed,
-        settings: Settings,
-        finish: Callable[[Frame, Detections], T],
+        work: Callable[[Engine, Sequence[Loaded]], Sequence[R]],
         batch: int | None = None,
-    ) -> Generator[T | DarknetError, None, None]:
-        """Search each frame and pass it to `finish`, on worker threads. Errors keep their place."""
-        self.network.require_heads()
-        settings.class_ids(self.names)  # a mistyped class is refused before any work
-        length = feed.length
-        # Reading ahead of a live source would only make its results stale.
-        engine = self.engine if feed.may_be_live else self.engine.for_run(length)
-        size, workers = (
-            (1, 0) if feed.may_be_live or length < 2 else (batch or engine.batch, engine.workers)
-        )
-
-        def work(frames: Sequence[Frame | DarknetError]) -> list[T | DarknetError]:
-            loaded = [self._try_load(frame) for frame in frames]
-            good = [item for item in loaded if not isinstance(item, DarknetError)]
-            try:
-                found = iter(self._search(engine, good, settings) if good else ())
-            except DarknetError as error:
-                if len(frames) > 1:  # find the picture that it is about
-                    return [result for frame in frames for result in work([frame])]
-                return [type(error)(f"{good[0][0].source or 'A picture'}: {error}")]
-            return [x if isinstance(x, DarknetError) else finish(x[0], next(found)) for x in loaded]
-
-        return (item for done in ordered_map(work, batched(feed, size), workers) for item in done)
-
-    def classify(self, picture: Picture, top: int = 5) -> list[Guess]:
-        """Return a classifier's `top` likeliest classes, best first."""
-        self.network.require_classifier()
-        values = self.engine.forward(self.to_input(picture)[None])[0].ravel()
-        best = np.argsort(-values, kind="stable")[:top].tolist()
-        return [Guess(index, self.names[index], float(values[index])) for index in best]
-
-    def to_input(self, picture: Picture) -> Floats:
-        """Fit a picture to the network as Darknet does, giving one item for `forward`."""
-        network = self.network
-        pixels = with_channels(self._load(picture), network.channels)
-        sizes = (pixels.shape[1], pixels.shape[0]), (network.width, network.height)
-        fit = Fit.of(*sizes, network.net.letter_box) if network.heads else Fit.centre_crop(*sizes)
-        return fit.apply(pixels)
-
-    def _load(self, picture: Picture) -> Pixels:
-        return load_picture(picture, alpha=self.network.channels == 4)
-
-    def _try_load(self, frame: Frame | DarknetError) -> tuple[Frame, Pixels] | DarknetError:
-        try:
-            return frame if isinstance(frame, DarknetError) else (frame, self._load(frame.picture))
-        except DarknetError as error:
-            return error
-
-    def _search(
-        self, engine: Engine, frames: Sequence[tuple[Frame, Pixels]], settings: Settings
-    ) -> list[Detections]:
-        wanted = settings.class_ids(self.names)
-        pictures = [with_channels(pixels, self.network.channels) for _, pixels in frames]
-        if settings.tile:
-            searched = [search_tiles(engine, pixels, settings, wanted) for pixels in pictures]
-        else:
-            searched = search(engine, pictures, settings, wanted)
-        results = []
-        for (frame, pixels), boxes in zip(frames, searched, strict=True):
-            height, width, _ = pixels.shape
-            xyxy, scores, classes = boxes.pick(np.argsort(-boxes.scores, kind="stable"))
-            if settings.clip:
-                xyxy = xyxy.clip(0, scale_of(width, height))
-            about = frame.source, frame.index, pixels
-            results.append(Detections(xyxy, scores, classes, self.names, width, height, *about))
-        return results
-
-    def _samples(self, source: Source) -> list[Floats]:
-        """Inputs for int8 calibration, spread over the source."""
-        feed = Feed(source)
-        length = min(feed.length, 100 * _CALIBRATION_PICTURES)
-        step = max(int(length // _CALIBRATION_PICTURES), 1)
-        frames = islice(_without_errors(iter(feed), None), 0, step * _CALIBRATION_PICTURES, step)
-        if samples := [self.to_input(frame.picture) for frame in frames]:
-            return samples
-        raise UsageError("The calibration source has no pictures.")
-
-
-def _without_pixels(frame: Frame, found: Detections) -> Detections:
-    """Refer to a file by its path, so that a list of results does not hold every picture."""
-    return replace(found, picture=frame.picture)
-
-
-def _without_errors(
-    results: Iterator[T | DarknetError], on_error: Callable[[DarknetError], object] | None
-) -> Iterator[T]:
-    for result in results:
-        if not isinstance(result, DarknetError):
-            yield result
-        elif on_error is None:
-            raise result
-        else:
-            on_error(result)
+    ) -> Iterator[R | DarknetError]:
+        examiner = examiner_for(self.engine, feed, work, batch)
+        return run_frames(feed, examiner, lambda frame, result: result)

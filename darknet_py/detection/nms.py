@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from darknet_py.formats.weights import Floats
-from darknet_py.results.boxes import Indices, areas, intersections, iou
+from darknet_py.arrays import Floats, Indices
+from darknet_py.boxes import areas, intersections, iou
 
 SOFT_SIGMA = 0.5
 _BLOCK = 96  # boxes that are settled among themselves at a time

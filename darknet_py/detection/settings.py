@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from darknet_py.arrays import Indices
 from darknet_py.errors import UsageError, suggest
-from darknet_py.results.boxes import Indices
+
+Classes: TypeAlias = "Iterable[str | int] | str | int | None"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Settings:
     conf: float = 0.25  # keep scores above this
     iou: float = 0.45  # NMS removes boxes that overlap a better one by more than this
     letterbox: bool | None = None  # None obeys the cfg
-    classes: Sequence[str | int] | str | int | None = None  # names or numbers to keep
+    classes: Classes = None  # names or numbers to keep
     agnostic_nms: bool = False  # boxes of different classes compete too
     soft_nms: bool = False  # overlap lowers a score instead of removing the box
     clip: bool = True  # cut boxes to the picture
@@ -26,14 +29,20 @@ class Settings:
         for name, value in (("conf", self.conf), ("iou", self.iou)):
             if not 0 <= value <= 1:
                 raise UsageError(f"{name} is a fraction from 0 to 1, such as 0.25, not {value}.")
+        if self.classes is not None:  # a generator could be read only once
+            object.__setattr__(self, "classes", _listed(self.classes))
 
     def class_ids(self, names: Sequence[str]) -> Indices | None:
         """The classes to keep, or None for all."""
         if self.classes is None:
             return None
-        single = isinstance(self.classes, str | int | np.integer)
-        wanted = [self.classes] if single else self.classes
-        return np.array([i for item in wanted for i in _find_class(item, names)], np.intp)  # type: ignore[union-attr]
+        found = (_find_class(item, names) for item in _listed(self.classes))
+        return np.array([index for indices in found for index in indices], np.intp)
+
+
+def _listed(classes: Any) -> tuple[object, ...]:
+    plain = classes.tolist() if hasattr(classes, "tolist") else classes  # NumPy's and torch's
+    return tuple(plain) if isinstance(plain, Iterable) and not isinstance(plain, str) else (plain,)
 
 
 def _find_class(item: object, names: Sequence[str]) -> list[int]:

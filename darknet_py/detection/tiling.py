@@ -7,23 +7,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from darknet_py.detection.head import Boxes, search
+from darknet_py.arrays import Floats, Indices, Pair, Pixels
+from darknet_py.boxes import areas, intersections, iou
+from darknet_py.detection.search import Boxes, search
 from darknet_py.detection.settings import Settings
 from darknet_py.engines.base import Engine
-from darknet_py.formats.pictures import Pixels
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.ops import Pair
-from darknet_py.results.boxes import Indices, areas, intersections, iou
 
 OVERLAP = 0.25
 _GROWTH = 2  # from each size of tile to the next, so that every object fits in one
 _SEAM = 0.02  # a box that ends within this share of a tile from a seam is taken to be cut
 _INSIDE = 0.6  # a cut box is a piece of another that covers this share of it
 
-Window = tuple[int, int, int, int]
+Tile = tuple[int, int, int, int]
 
 
-def windows(picture: Pair, tile: Pair) -> Iterator[Window]:
+def tiles_of(picture: Pair, tile: Pair) -> Iterator[Tile]:
     """Yield the corners of tiles of growing sizes. The last is the whole picture."""
     (width, height), (w, h) = picture, tile
     while w < width * (1 - OVERLAP / 2) or h < height * (1 - OVERLAP / 2):
@@ -44,7 +42,7 @@ def search_tiles(
     engine: Engine, pixels: Pixels, settings: Settings, wanted: Indices | None
 ) -> Boxes:
     size = (pixels.shape[1], pixels.shape[0])
-    tiles = list(windows(size, (engine.network.width, engine.network.height)))
+    tiles = list(tiles_of(size, (engine.network.width, engine.network.height)))
     parts = []
     for start in range(0, len(tiles), engine.batch):
         crops = [pixels[y1:y2, x1:x2] for x1, y1, x2, y2 in tiles[start : start + engine.batch]]

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from darknet_py.dnn.detection_model import DetectionModel
 from darknet_py.dnn.indices import as_indices
-from darknet_py.dnn.model import DetectionModel
 from darknet_py.dnn.net import Net, cv2, darknet_files
 
 __all__ = ["DetectionModel", "NMSBoxes", "Net", "install", "readNet", "readNetFromDarknet"]

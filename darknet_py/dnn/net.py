@@ -6,24 +6,25 @@ import os
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from darknet_py.arrays import Floats, Pair
+from darknet_py.boxes import scale_of, to_corners
+from darknet_py.decoding import decode_where
 from darknet_py.detection.nms import suppress
 from darknet_py.dnn.indices import as_indices
 from darknet_py.dnn.stages import Stage, inner_output, stages
-from darknet_py.engines.base import Engine, decode_where, split_anchors
-from darknet_py.engines.choice import open_engine, pick_device
+from darknet_py.engines.base import Engine, Runtime
+from darknet_py.engines.devices import pick_device
+from darknet_py.engines.table import open_engine
 from darknet_py.errors import UsageError, import_cv2, suggest
-from darknet_py.formats.weights import Floats
 from darknet_py.layers import Head
-from darknet_py.layers.ops import Pair
+from darknet_py.layers.base import usable
 from darknet_py.network import parse_cfg
-from darknet_py.results.boxes import scale_of, to_corners
 from darknet_py.weights import read_weights
 
 cv2 = import_cv2()
@@ -142,7 +143,7 @@ class Net:
         device = pick_device("cpu" if target == _TARGET_CPU else "auto")
         precision = "fp16" if target == _TARGET_CUDA_FP16 and device != "cpu" else "fp32"
         network = self._network.resized(width, height)
-        return open_engine(network, deepcopy(self._weights), device=device, precision=precision)
+        return open_engine(network, self._weights, Runtime(device=device, precision=precision))
 
     def _output(self, stage: Stage) -> Floats:
         if self._weights is None or self._blob is None:
@@ -171,19 +172,12 @@ def _as_path(given: Any, name: str, stack: ExitStack) -> Path:
 
 def _opencv_rows(head: Head, raw: Floats, size: Pair) -> Floats:
     """Boxes as fractions, objectness, and final scores, of which the low ones are zeroed."""
-    options, entries = head.section.options, split_anchors(head, raw)
-    floor = (
-        options["thresh"].number()
-        if "thresh" in options
-        else 0.001
-        if head.kind == "region"
-        else 0.2
-    )
+    entries = head.split_anchors(raw.transpose(1, 2, 0))
     rows = decode_where(head, entries, np.ones(entries.shape[:3], bool), size)
     rows[:, :4] /= scale_of(*size)
     scores = head.scores(rows)
-    scores *= scores > floor
-    if "nms_threshold" in options and (limit := options["nms_threshold"].number()) > 0:
+    scores *= scores > usable(head.thresh)
+    if (limit := usable(head.nms_threshold)) > 0:
         row, kind = np.nonzero(scores)
         lost = np.ones(len(row), bool)
         lost[suppress(to_corners(rows[row, :4]), scores[row, kind], kind, limit)] = False

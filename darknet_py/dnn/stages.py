@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from darknet_py.formats.weights import Floats
+from darknet_py.arrays import Floats
 from darknet_py.layers import Head, Node
 from darknet_py.layers.joins import Route
 from darknet_py.network import Network
@@ -47,9 +47,9 @@ def _split(node: Node) -> Iterator[Stage]:
     if isinstance(layer, Route):
         kind = "Concat" if len(layer.layers) > 1 else "Slice" if layer.groups > 1 else "Identity"
         prefix = kind.lower()
-    stored = {blob.name for blob in node.blobs}
-    yield Stage(f"{prefix}_{index}", kind, index, "conv" if "kernel" in stored else "")
-    if {"kernel", "scale"} <= stored:
+    convolution = node.convolutions.get("")
+    yield Stage(f"{prefix}_{index}", kind, index, "conv" if convolution else "")
+    if convolution and convolution.normalized:
         yield Stage(f"bn_{index}", "BatchNorm", index, "norm")
     if (activation := getattr(layer, "activation", "linear")) != "linear":
         kind = _ACTIVATIONS.get(activation, activation.capitalize())

@@ -1,1 +1,1 @@
-"""Runners for a network with its weights: OpenVINO on a CPU, and torch anywhere."""
+"""Runners for a network with its weights. `table` lists them."""

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darknet_py import limits
+from darknet_py.arrays import Floats
 from darknet_py.errors import DarknetError, shorten
 from darknet_py.formats.files import AnyPath, read_lines
-from darknet_py.formats.weights import Floats
 
 _PICTURE_FOLDERS = ("images", "jpegimages")
 _SLACK = 0.5  # labelling tools let a box hang over the edge

@@ -1,21 +1,19 @@
-"""Picture files to pixels, and back. Pixels are uint8 (height, width, channels), blue first."""
+"""Picture files to pixels, and back."""
 
 from __future__ import annotations
 
 import io
 import os
-import warnings
 from typing import IO, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from darknet_py import limits
+from darknet_py.arrays import Pixels
 from darknet_py.errors import DarknetError, UsageError, reading
 from darknet_py.formats.files import AnyPath, refuse_impostor
 
-Pixels = NDArray[np.uint8]
 Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
 
 # Pillow's mode, and its name for our byte order, by the number of channels.
@@ -32,9 +30,6 @@ _TURNS = {
 }
 _READ_BYTES = 2**20
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
-
-# We have a limit of our own, and a 108-megapixel phone is no attack.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def load_picture(picture: Picture, alpha: bool = False) -> Pixels:

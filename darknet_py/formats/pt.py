@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from darknet_py.errors import DarknetError, reading
 from darknet_py.formats.files import AnyPath, write_file
 
 VERSIONS = {"weights": 1, "checkpoint": 1}
+
+
+def is_pt(path: AnyPath) -> bool:
+    return Path(path).suffix.lower() == ".pt"
 
 
 def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:

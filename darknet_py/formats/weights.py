@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from darknet_py.arrays import Floats
+
 _LAYOUTS = {16: "<iiiI", 20: "<iiiQ"}
 
 
@@ -53,6 +53,8 @@ class Blob:
     name: str
     shape: tuple[int, ...]
     in_file: bool = True
+    initial: float = 0  # Darknet's value for it, if it is not in the file
+    above: float = -math.inf  # a sound file has no value down to this
     flipped: bool = False  # the file holds its first axis last
     follows_header: bool = False  # flipped where the header says so
 

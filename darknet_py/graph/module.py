@@ -7,61 +7,22 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from darknet_py.arrays import Pair
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.weights import Header
 from darknet_py.graph.ops import TorchMath, TorchOps
+from darknet_py.graph.parts import Parts
 from darknet_py.layers import Head, Node
-from darknet_py.layers.ops import NORM_EPSILON, Pair
 from darknet_py.network import Network, parse_cfg
-from darknet_py.weights import Weights, read_weights, write_weights
-
-_NORM_TENSORS = {
-    "bias": "bias",
-    "scale": "weight",
-    "mean": "running_mean",
-    "variance": "running_var",
-}
+from darknet_py.weights import Tensors, Weights, read_weights, write_weights
 
 
-class LayerModule(nn.Module):
+class LayerModule(Parts):
     """One layer, with its kernel in `conv` and its batch norm in `norm`."""
 
-    conv: nn.Conv2d
-    norm: nn.BatchNorm2d | None
-
-    def __init__(self, node: Node, owner: LayerModule | None) -> None:
-        super().__init__()
+    def __init__(self, node: Node, owner: Parts | None) -> None:
+        super().__init__(node, owner)
         self.layer = node.layer
-        shapes = {blob.name: blob.shape for blob in node.blobs}
-        if "kernel" in shapes:
-            filters, channels, size, _ = shapes["kernel"]
-            window = node.layer.window
-            self.conv = nn.Conv2d(
-                channels * window.groups,
-                filters,
-                size,
-                window.stride,
-                window.padding,
-                window.dilation,
-                window.groups,
-                bias="scale" not in shapes,
-            )
-        self.norm = nn.BatchNorm2d(shapes["scale"][0], NORM_EPSILON) if "scale" in shapes else None
-        for name in shapes.keys() - {"kernel", *_NORM_TENSORS}:
-            self.register_parameter(name, nn.Parameter(torch.ones(shapes[name])))
-        if owner is not None:
-            self.conv.weight, self.conv.bias = owner.conv.weight, owner.conv.bias
-            self.norm = owner.norm
-
-    def tensor(self, name: str) -> Tensor:
-        """The parameter or buffer that holds the stored tensor `name`."""
-        holder: nn.Module = self
-        if self.norm is not None and name in _NORM_TENSORS:
-            holder, name = self.norm, _NORM_TENSORS[name]
-        elif name in ("kernel", "bias"):
-            holder, name = self.conv, name.replace("kernel", "weight")
-        found: Tensor = getattr(holder, name)
-        return found
 
     def forward(self, *inputs: Tensor) -> Tensor:
         output: Tensor = self.layer.forward(TorchOps(self, inputs[0]), *inputs)
@@ -135,12 +96,12 @@ class DarknetGraph(nn.Module):
 
     def get_weights(self) -> Weights:
         """Return a copy of the tensors, on the CPU."""
-        weights = Weights(header=self.header)
+        tensors: dict[int, Tensors] = {}
         for index, node in enumerate(self.network.nodes):
             for blob in node.own_blobs:
                 tensor = self.tensor(index, blob.name).detach().to("cpu", torch.float32)
-                weights.tensors.setdefault(index, {})[blob.name] = tensor.numpy().copy()
-        return weights
+                tensors.setdefault(index, {})[blob.name] = tensor.numpy().copy()
+        return Weights(tensors, self.header)
 
     def tensor(self, index: int, name: str) -> Tensor:
         """A layer's "kernel", "bias", "scale", "mean", "variance" or "mix"."""
@@ -151,7 +112,7 @@ class DarknetGraph(nn.Module):
 
 def split_anchors(head: Head, raw: Tensor) -> Tensor:
     """View a head's input as (B, rows, columns, anchors, entries)."""
-    return raw.permute(0, 2, 3, 1).unflatten(3, (len(head.used_anchors), head.entries))
+    return head.split_anchors(raw.permute(0, 2, 3, 1))
 
 
 def decode_map(head: Head, raw: Tensor, size: Pair) -> Tensor:

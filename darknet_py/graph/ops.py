@@ -5,17 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.ops import Pair, Window
-
-if TYPE_CHECKING:
-    from darknet_py.graph.module import LayerModule
+from darknet_py.arrays import Floats, Pair
+from darknet_py.graph.parts import Parts
 
 
 @cache
@@ -50,19 +47,18 @@ class TorchMath:
 
 
 class TorchOps(TorchMath):
-    def __init__(self, module: LayerModule, like: Tensor) -> None:
+    def __init__(self, parts: Parts, like: Tensor) -> None:
         super().__init__(like)
-        self.module = module
+        self.parts = parts
 
     def stored(self, name: str) -> Tensor:
-        return self.module.tensor(name)
+        return self.parts.tensor(name)
 
-    def convolve(self, x: Tensor, window: Window) -> Tensor:
-        return self.normalize(self.module.conv(x))
+    def convolve(self, x: Tensor, name: str = "") -> Tensor:
+        return self.parts.convolve(x, name)
 
     def normalize(self, x: Tensor) -> Tensor:
-        normalized: Tensor = x if self.module.norm is None else self.module.norm(x)
-        return normalized
+        return self.parts.get_submodule("norm")(x)
 
     def pool(
         self, kind: Literal["max", "mean"], x: Tensor, size: int, stride: Pair, padding: Pair

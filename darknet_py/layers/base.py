@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from darknet_py import limits
@@ -12,11 +13,13 @@ from darknet_py.errors import DarknetError, shorten, suggest, warn
 from darknet_py.formats.cfg import Option, Section
 from darknet_py.formats.weights import Blob
 from darknet_py.layers.activations import read_activation
-from darknet_py.layers.ops import Ops, Tensor, Window
+from darknet_py.layers.convolution import Convolution
+from darknet_py.layers.ops import Ops, Tensor
 
 INPUT = -1  # the index of the picture, which layer 0 reads
 
 Reader = Callable[[Option, int], object]  # an option and its layer's index, to a value
+T = TypeVar("T")
 
 
 class Shape(NamedTuple):
@@ -35,6 +38,25 @@ class Shape(NamedTuple):
 def key(reader: Reader, default: object = dataclasses.MISSING, name: str = "") -> Any:
     """Declare a field that is read from the cfg key of the same name, or from `name`."""
     return field(default=default, metadata={"reader": reader, "name": name})
+
+
+def aside(read: Callable[[Option], object], default: object) -> Any:
+    """Declare a key that detection does not need. A fault in it waits for `usable`."""
+
+    def reader(option: Option, index: int) -> object:
+        try:
+            return read(option)
+        except DarknetError as error:
+            return error
+
+    return field(default=default, compare=False, metadata={"reader": reader, "name": ""})
+
+
+def usable(value: T | DarknetError) -> T:
+    """The value of a key that was read `aside`."""
+    if isinstance(value, DarknetError):
+        raise value
+    return value
 
 
 def integer(default: object = dataclasses.MISSING, least: int = 1) -> Any:
@@ -90,12 +112,22 @@ def read_reference(option: Option, index: int) -> int:
     return first
 
 
+def _fields_by_key(kind: type[Keyed]) -> dict[str, dataclasses.Field[Any]]:
+    return {f.metadata["name"] or f.name: f for f in dataclasses.fields(kind) if f.metadata}
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_as_text, value))
+    return str(int(value) if isinstance(value, bool) else value).removesuffix(".0")
+
+
 K = TypeVar("K", bound="Keyed")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Keyed:
-    """A section whose keys are typed fields."""
+    """A section whose keys are typed fields. `section` serves only messages and writing."""
 
     # Keys that change nothing at inference, and keys that would but are not implemented.
     ignored: ClassVar[str] = ""
@@ -103,10 +135,11 @@ class Keyed:
 
     index: int
     section: Section = field(compare=False, repr=False)
+    as_read: Mapping[str, object] = field(compare=False, repr=False)  # by field, for `changes`
 
     @classmethod
     def parse(cls: type[K], section: Section, index: int) -> K:
-        fields = {f.metadata["name"] or f.name: f for f in dataclasses.fields(cls) if f.metadata}
+        fields = _fields_by_key(cls)
         known = [*fields, *cls.ignored.split()]
         values: dict[str, Any] = {}
         for name, option in section.options.items():
@@ -124,7 +157,22 @@ class Keyed:
             if declared.default is dataclasses.MISSING and declared.name not in values:
                 hint = suggest(name, section.options, "Is it mistyped as")
                 raise section.error(f"[{section.name}] has no {name}= line. Add one.{hint}")
-        return cls(index=index, section=section, **values)
+        parsed = cls(index=index, section=section, as_read=values, **values)
+        parsed.remark()
+        return parsed
+
+    def remark(self) -> None:
+        """Warn of values that are accepted but doubtful. This is called once, on reading."""
+
+    @property
+    def changes(self) -> dict[str, str | None]:
+        """The text of each key whose value is no longer the one read. None drops the key."""
+        return {
+            key: _as_text(value) if value or value not in (None, declared.default) else None
+            for key, declared in _fields_by_key(type(self)).items()
+            if (value := getattr(self, declared.name))
+            != self.as_read.get(declared.name, declared.default)
+        }
 
     @property
     def line(self) -> int:
@@ -140,14 +188,16 @@ class Layer(Keyed):
 
     kind: ClassVar[str]
     ignored = (
-        "stopbackward onlyforward dont_update burnin_update train_only_bn learning_rate clip "
-        "stream wait_stream "
+        "onlyforward dont_update burnin_update train_only_bn learning_rate clip stream wait_stream "
     )
     # False for a section that only serves training, and so is never a network's result.
     computes: ClassVar[bool] = True
+    # True for a section with a batch norm of its own, apart from any convolution.
+    normalizes: ClassVar[bool] = False
 
     dontload: bool = flag()
     dontloadscales: bool = flag()
+    stopbackward: int | DarknetError = aside(Option.integer, 0)
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -158,17 +208,24 @@ class Layer(Keyed):
         """The layer whose tensors this one uses."""
         return self.index
 
-    @property
-    def window(self) -> Window:
-        """How the layer's kernel, if it has one, is applied."""
-        return Window()
-
     def output_shape(self, *sources: Shape) -> Shape:
         return sources[0]
 
+    def convolutions(self, *sources: Shape) -> list[Convolution]:
+        """The convolutions that `forward` asks its ops to apply."""
+        return []
+
+    def folded(self) -> Layer:
+        """The layer as it is once its convolutions have plain biases."""
+        return self
+
     def stored(self, *sources: Shape) -> list[Blob]:
         """The layer's tensors, in file order."""
-        return []
+        return [
+            blob
+            for one in self.convolutions(*sources)
+            for blob in (one.bias, *one.norm(in_file=not self.dontloadscales), one.kernel)
+        ]
 
     def flops(self, *sources: Shape) -> int:
         """Operations as Darknet counts them, which is none for most sections."""
@@ -197,7 +254,11 @@ class Node:
     sources: tuple[Shape, ...]
     shape: Shape
 
-    @property
+    @cached_property
+    def convolutions(self) -> dict[str, Convolution]:
+        return {one.name: one for one in self.layer.convolutions(*self.sources)}
+
+    @cached_property
     def blobs(self) -> list[Blob]:
         return self.layer.stored(*self.sources)
 
@@ -208,11 +269,6 @@ class Node:
     @property
     def parameters(self) -> int:
         return sum(blob.count for blob in self.own_blobs)
-
-    def is_convolution(self, size: int, window: Window) -> bool:
-        """Whether the layer applies a size x size kernel through this window."""
-        sizes = [blob.shape[2:] for blob in self.blobs if blob.name == "kernel"]
-        return sizes == [(size, size)] and self.layer.window == window
 
     @property
     def flops(self) -> int:

@@ -11,13 +11,13 @@ from typing import ClassVar
 import numpy as np
 
 from darknet_py import limits
-from darknet_py.errors import suggest, warn
+from darknet_py.arrays import Floats, Pair
+from darknet_py.errors import DarknetError, suggest, warn
 from darknet_py.formats.cfg import Option
 from darknet_py.formats.files import locate
 from darknet_py.formats.names import read_tree
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.base import Layer, Node, choice, flag, integer, key, number, section
-from darknet_py.layers.ops import Math, Pair, Tensor
+from darknet_py.layers.base import Layer, Node, aside, choice, flag, integer, key, number, section
+from darknet_py.layers.ops import Math, Tensor
 
 _NMS_KINDS = ("default", "greedynms", "diounms", "cornersnms")
 
@@ -29,12 +29,27 @@ def _read_nms_kind(option: Option, index: int) -> str:
     return "default"
 
 
+@dataclass(frozen=True)
+class Tree:
+    """Each class's parent, or -1 for a root."""
+
+    parents: tuple[int, ...] = field(repr=False)
+    file: str = field(compare=False)
+
+    @classmethod
+    def read(cls, option: Option, index: int) -> Tree:
+        return cls(read_tree(locate(option.text, option.path)), option.text)
+
+    def __str__(self) -> str:
+        return self.file
+
+
 @dataclass(frozen=True, kw_only=True)
 class Head(Layer):
     """Reads its input as `entries` values for each anchor of each cell."""
 
     ignored = Layer.ignored + (
-        "jitter random resize max map thresh nms_threshold ignore_thresh truth_thresh iou_thresh "
+        "jitter random resize max map ignore_thresh truth_thresh iou_thresh "
         "iou_thresh_kind iou_loss max_delta focal_loss label_smooth_eps objectness_smooth "
         "iou_normalizer obj_normalizer cls_normalizer delta_normalizer uc_normalizer "
         "counters_per_class show_details embedding_layer track_history_size sim_thresh "
@@ -45,6 +60,9 @@ class Head(Layer):
     classes: int = integer(20)
     num: int = integer(1)
     anchors: tuple[float, ...] = key(lambda option, index: option.numbers(), ())
+    # Only OpenCV's reader, and so our stand-in for it, applies these two when detecting.
+    thresh: float | DarknetError = aside(Option.number, 0.2)
+    nms_threshold: float | DarknetError = aside(Option.number, 0.0)
 
     @property
     def entries(self) -> int:
@@ -84,6 +102,8 @@ class Head(Layer):
             )
         if node.shape.channels != self.channels:
             self._refuse_channels(node.shape.channels, earlier)
+
+    def remark(self) -> None:
         if len(self.anchors) != 2 * self.num:
             fate = (
                 "the rest are dropped" if len(self.anchors) > 2 * self.num else "the rest are 0.5"
@@ -115,6 +135,10 @@ class Head(Layer):
         """Each cell's column and row, as (rows, columns, 1, 2)."""
         columns, rows = (np.arange(n, dtype=np.float32) for n in grid)
         return np.stack(np.meshgrid(columns, rows), -1)[:, :, None]
+
+    def split_anchors(self, cells: Tensor) -> Tensor:
+        """View (..., channels) as (..., anchors, entries)."""
+        return cells.reshape(*cells.shape[:-1], len(self.used_anchors), self.entries)
 
     def objectness_floor(self, conf: float) -> float:
         """The raw objectness below which no score can pass `conf`."""
@@ -223,19 +247,17 @@ class Region(Head):
 
     coords: int = integer(4)
     softmax: bool = flag()
-    parents: tuple[int, ...] = field(
-        default=(),
-        repr=False,
-        metadata={
-            "name": "tree",
-            "reader": lambda option, index: read_tree(locate(option.text, option.path)),
-        },
-    )
+    tree: Tree | None = key(Tree.read, None)
+    thresh: float | DarknetError = aside(Option.number, 0.001)
+
+    @property
+    def parents(self) -> tuple[int, ...]:
+        return self.tree.parents if self.tree else ()
 
     def check(self, node: Node, earlier: Sequence[Node]) -> None:
         if self.coords != 4:
             raise self.error(f"coords={self.coords} is not supported. A box has 4.", "coords")
-        if "tree" in self.section.options and len(self.parents) != self.classes:
+        if self.tree and len(self.parents) != self.classes:
             raise self.error(
                 f"the tree has {len(self.parents)} lines, but classes={self.classes}.", "tree"
             )

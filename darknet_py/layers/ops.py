@@ -3,27 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
-from darknet_py.formats.weights import Floats
+from darknet_py.arrays import Floats, Pair
 
 # An engine's own array: it has arithmetic operators, slices, `shape` and `reshape`.
 # Feature maps are (batch, channels, height, width).
 Tensor: TypeAlias = Any
-Pair: TypeAlias = tuple[int, int]
-
-NORM_EPSILON = 1e-5
-
-
-@dataclass(frozen=True)
-class Window:
-    """How a layer's kernel moves over its input."""
-
-    stride: Pair = (1, 1)  # vertical, horizontal
-    padding: int = 0
-    dilation: int = 1
-    groups: int = 1
 
 
 class Math(Protocol):
@@ -41,11 +27,11 @@ class Ops(Math, Protocol):
 
     def stored(self, name: str) -> Tensor: ...
 
-    def convolve(self, x: Tensor, window: Window) -> Tensor:
-        """Apply the layer's kernel, then its batch norm or its bias."""
+    def convolve(self, x: Tensor, name: str = "") -> Tensor:
+        """Apply the layer's convolution of this name, with its batch norm or its bias."""
 
     def normalize(self, x: Tensor) -> Tensor:
-        """Apply the layer's batch norm."""
+        """Apply the batch norm of a layer that `normalizes`."""
 
     def pool(
         self, kind: Literal["max", "mean"], x: Tensor, size: int, stride: Pair, padding: Pair

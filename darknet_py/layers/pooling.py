@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from darknet_py.arrays import Pair
 from darknet_py.layers.base import Layer, Shape, flag, integer, section
-from darknet_py.layers.ops import Ops, Pair, Tensor
+from darknet_py.layers.ops import Ops, Tensor
 
 
 @dataclass(frozen=True, kw_only=True)

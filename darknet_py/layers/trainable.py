@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from darknet_py.formats.weights import Blob
 from darknet_py.layers import base
 from darknet_py.layers.activations import ACTIVATIONS
 from darknet_py.layers.base import Layer, Node, Shape, flag, integer, key, read_reference, section
-from darknet_py.layers.ops import Ops, Tensor, Window
+from darknet_py.layers.convolution import Convolution, Window, norm_blobs
+from darknet_py.layers.ops import Ops, Tensor
 from darknet_py.layers.pooling import Sliding
-
-
-def _norm_blobs(layer: Layer, channels: int) -> list[Blob]:
-    names = ("scale", "mean", "variance")
-    return [Blob(name, (channels,), in_file=not layer.dontloadscales) for name in names]
 
 
 @section("convolutional", "conv")
@@ -66,17 +62,20 @@ class Convolutional(Sliding):
             )
         return self.blurred_shape(self._convolved_shape(source))
 
-    def _kernel(self, source: Shape) -> Blob:
-        shape = (self.filters, source.channels // self.window.groups, self.size, self.size)
-        return Blob("kernel", shape, flipped=self.flipped)
+    def convolutions(self, *sources: Shape) -> list[Convolution]:
+        normalized = self.batch_normalize or self.cbn
+        return [Convolution(sources[0].channels, self.filters, self.size, self.window, normalized)]
+
+    def folded(self) -> Layer:
+        return replace(self, batch_normalize=False, cbn=False)
 
     def stored(self, *sources: Shape) -> list[Blob]:
-        norm = _norm_blobs(self, self.filters) if self.batch_normalize or self.cbn else []
-        return [Blob("bias", (self.filters,)), *norm, self._kernel(*sources)]
+        *vectors, kernel = super().stored(*sources)
+        return [*vectors, replace(kernel, flipped=self.flipped)]
 
     def flops(self, *sources: Shape) -> int:
         _, height, width = self._convolved_shape(*sources)
-        return 2 * self._kernel(*sources).count * height * width
+        return 2 * self.convolutions(*sources)[0].kernel.count * height * width
 
     def scratch(self, *sources: Shape) -> int:
         (source,), padding = sources, 2 * self.window.padding
@@ -87,12 +86,15 @@ class Convolutional(Sliding):
         if self.share_index is None:
             return
         other = earlier[self.share_index]
-        mine, theirs = ({blob.name: blob.shape for blob in n.blobs} for n in (node, other))
+        mine, theirs = (
+            [(one.kernel.shape, one.normalized) for one in n.convolutions.values()]
+            for n in (node, other)
+        )
         if mine != theirs or not isinstance(other.layer, Convolutional):
             raise self.error(
                 f"share_index names layer {self.share_index} (line {other.layer.line}), whose "
-                f"kernel is {theirs.get('kernel', 'absent')}, "
-                f"but this layer's is {mine['kernel']}. "
+                f"kernel is {theirs[0][0] if theirs else 'absent'}, "
+                f"but this layer's is {mine[0][0]}. "
                 "Both must be convolutions of the same shape and batch_normalize.",
                 "share_index",
             )
@@ -101,7 +103,7 @@ class Convolutional(Sliding):
         return {"filters": channels}
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
-        convolved = ops.convolve(inputs[0], self.window)
+        convolved = ops.convolve(inputs[0])
         return self.blur(ops, ACTIVATIONS[self.activation](ops, convolved))
 
 
@@ -115,10 +117,15 @@ class Connected(Layer):
     def output_shape(self, *sources: Shape) -> Shape:
         return Shape(self.output, 1, 1)
 
+    def convolutions(self, *sources: Shape) -> list[Convolution]:
+        return [Convolution(sources[0].size, self.output, normalized=self.batch_normalize)]
+
+    def folded(self) -> Layer:
+        return replace(self, batch_normalize=False)
+
     def stored(self, *sources: Shape) -> list[Blob]:
-        kernel = Blob("kernel", (self.output, sources[0].size, 1, 1), follows_header=True)
-        norm = _norm_blobs(self, self.output) if self.batch_normalize else []
-        return [Blob("bias", (self.output,)), kernel, *norm]
+        bias, *norm, kernel = super().stored(*sources)
+        return [bias, replace(kernel, follows_header=True), *norm]
 
     def resized_to(self, channels: int) -> dict[str, int]:
         return {"output": channels}
@@ -126,16 +133,16 @@ class Connected(Layer):
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
         (x,) = inputs
         flat = x.reshape(-1, Shape(*x.shape[1:]).size, 1, 1)
-        return ACTIVATIONS[self.activation](ops, ops.convolve(flat, self.window))
+        return ACTIVATIONS[self.activation](ops, ops.convolve(flat))
 
 
 @section("batchnorm")
 @dataclass(frozen=True, kw_only=True)
 class BatchNorm(Layer):
+    normalizes = True
+
     def stored(self, *sources: Shape) -> list[Blob]:
-        return [
-            Blob(name, (sources[0].channels,)) for name in ("bias", "scale", "mean", "variance")
-        ]
+        return [Blob("bias", (sources[0].channels,)), *norm_blobs(sources[0].channels)]
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
         return ops.normalize(inputs[0])

@@ -1,1 +1,1 @@
-"""Detections, their drawing, and the files that hold them."""
+"""Detections, and their drawing."""

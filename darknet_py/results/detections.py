@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from darknet_py.errors import UsageError
-from darknet_py.formats.pictures import Picture, Pixels, encode_picture, load_picture
-from darknet_py.formats.weights import Floats
-from darknet_py.results.boxes import Indices, scale_of, to_centres
+from darknet_py.arrays import Floats, Indices, Pixels
+from darknet_py.boxes import scale_of, to_centres
+from darknet_py.errors import BadIndex, UsageError, suggest
+from darknet_py.formats.files import AnyPath, replacing
+from darknet_py.formats.pictures import Picture, encode_picture, load_picture, to_pillow
+from darknet_py.results.originals import OnDisk, Original
 
 if TYPE_CHECKING:
     import supervision
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 class Detections:
     """The objects in one picture, best first, as parallel arrays. Index it as you would NumPy.
 
-    >>> people = found[found.class_id == 0]
+    >>> people = found["person"]  # or found[found.class_id == 0]
     >>> people.xyxy, people.confidence, people.labels
     """
 
@@ -33,7 +35,7 @@ class Detections:
     height: int
     source: str = ""
     frame: int = 0
-    picture: Picture | None = field(default=None, repr=False)
+    original: Original | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         shapes = self.xyxy.shape, self.confidence.shape, self.class_id.shape
@@ -43,14 +45,39 @@ class Detections:
     def __len__(self) -> int:
         return len(self.confidence)
 
-    def __getitem__(self, index: int | slice | Sequence[int] | np.ndarray) -> Detections:
-        rows = np.atleast_1d(np.arange(len(self))[index])
+    def __iter__(self) -> Iterator[Detections]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(
+        self, index: int | slice | str | Sequence[int] | Iterable[str] | np.ndarray
+    ) -> Detections:
+        """Pick by position, by a mask, or by one or several labels."""
+        rows = self._rows(list(index) if isinstance(index, set | frozenset) else index)
         return replace(
             self,
             xyxy=self.xyxy[rows],
             confidence=self.confidence[rows],
             class_id=self.class_id[rows],
         )
+
+    def _rows(self, index: Any) -> Indices:
+        picks = [index] if isinstance(index, str) else index
+        if isinstance(picks, list | tuple) and picks and all(isinstance(x, str) for x in picks):
+            for label in set(picks) - set(self.names):
+                raise BadIndex(f"The model has no class {label!r}.{suggest(label, self.names)}")
+            return np.flatnonzero([label in picks for label in self.labels])
+        try:
+            rows = np.atleast_1d(np.arange(len(self))[index])
+        except (IndexError, TypeError, ValueError):
+            rows = None
+        if rows is None or rows.ndim > 1:
+            is_array = isinstance(index, np.ndarray | list)
+            given = f"{np.array(index, object).shape} values" if is_array else repr(index)
+            raise BadIndex(
+                f"There are {len(self)} detections. Pick them by label, by position, or by a mask "
+                f"with one True or False for each, not by {given}."
+            )
+        return rows
 
     @property
     def labels(self) -> list[str]:
@@ -76,6 +103,15 @@ class Detections:
             ],
         }
 
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat row for each object, as `detect --csv` has them, for pandas or polars."""
+        picture = self.to_dict()
+        return [
+            {**picture, **one, **dict(zip(("x1", "y1", "x2", "y2"), box, strict=True))}
+            for one in picture.pop("detections")
+            for box in [one.pop("box")]
+        ]
+
     @classmethod
     def from_dict(cls, record: dict[str, Any], names: Sequence[str]) -> Detections:
         found = record["detections"]
@@ -91,9 +127,42 @@ class Detections:
         """Return a BGR copy of the picture, by default the one searched, with the boxes."""
         from darknet_py.results.drawing import draw_boxes
 
-        pixels = load_picture(self.picture if picture is None else picture)  # type: ignore[arg-type]
-        boxes = self.xyxy * (scale_of(*pixels.shape[1::-1]) / scale_of(self.width, self.height))
+        pixels, boxes = self._laid_on(picture)
         return draw_boxes(pixels, boxes, self.class_id, self.confidence, self.names)
+
+    def save(self, path: AnyPath, picture: Picture | None = None) -> None:
+        """Write what `draw` gives, in the format that the suffix names."""
+        if isinstance(self.original, OnDisk) and self.original.is_at(path):
+            raise UsageError(f"{path}: is the picture that was searched. Choose another name.")
+        image = to_pillow(self.draw(picture))
+        with replacing(path) as scratch:
+            try:
+                image.save(scratch, quality=92)
+            except (ValueError, KeyError) as error:
+                raise UsageError(
+                    f"{path}: cannot be saved as '{scratch.suffix}'. End its name in .jpg or .png."
+                ) from error
+
+    def show(self, picture: Picture | None = None) -> None:
+        """Open what `draw` gives in the system's picture viewer, or show it in a notebook."""
+        to_pillow(self.draw(picture)).show()
+
+    def crops(self, picture: Picture | None = None) -> list[Pixels]:
+        """A BGR copy of what is in each box. A box outside the picture gives an empty one."""
+        pixels, boxes = self._laid_on(picture)
+        corners = boxes.clip(0, scale_of(*pixels.shape[1::-1])).round().astype(int).tolist()
+        return [pixels[y1:y2, x1:x2].copy() for x1, y1, x2, y2 in corners]
+
+    def _laid_on(self, picture: Picture | None) -> tuple[Pixels, Floats]:
+        """A picture, which may be the one searched at another size, and the boxes on it."""
+        if picture is not None:
+            pixels = load_picture(picture)
+        elif self.original is not None:
+            pixels = self.original.pixels()
+        else:
+            raise UsageError("These detections have no picture. Pass one, as in draw(picture).")
+        growth = scale_of(*pixels.shape[1::-1]) / scale_of(self.width, self.height)
+        return pixels, self.xyxy * growth
 
     def to_supervision(self) -> supervision.Detections:
         import supervision
@@ -106,4 +175,4 @@ class Detections:
         )
 
     def _repr_png_(self) -> bytes | None:
-        return None if self.picture is None else encode_picture(self.draw(), ".png")
+        return None if self.original is None else encode_picture(self.draw(), ".png")

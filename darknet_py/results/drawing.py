@@ -8,10 +8,9 @@ from functools import cache, lru_cache
 
 import numpy as np
 
+from darknet_py.arrays import Floats, Indices, Pixels
 from darknet_py.errors import warn
-from darknet_py.formats.pictures import Pixels, with_channels
-from darknet_py.formats.weights import Floats
-from darknet_py.results.boxes import Indices
+from darknet_py.formats.pictures import with_channels
 from darknet_py.results.lettering import lettering
 
 _GOLDEN_RATIO = 0.618033988749895  # hues this far apart stay distinct for many classes

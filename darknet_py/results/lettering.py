@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from darknet_py.formats.pictures import Pixels
+from darknet_py.arrays import Pixels
 
-_FONT_FOLDERS = (
-    "/usr/share/fonts",
-    "/usr/local/share/fonts",
-    "~/.fonts",
-    "~/.local/share/fonts",
-    "/System/Library/Fonts",
-    "/Library/Fonts",
-    "~/Library/Fonts",
-    "$WINDIR/Fonts",
-)
 _NO_SUCH_LETTER = "\U0010fffd"
 _BUILT_IN = ""  # Pillow's own font, which has ASCII
 _LINE_HEIGHT = 1.3
@@ -38,10 +26,10 @@ def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
 
 @cache
 def _installed_fonts() -> list[str]:
-    folders = [Path(os.path.expandvars(os.path.expanduser(folder))) for folder in _FONT_FOLDERS]
-    if (spec := find_spec("matplotlib")) and spec.origin:  # it brings DejaVu Sans
-        folders.append(Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf")
-    paths = [path for folder in folders for path in folder.rglob("*.[otOT][tT][fcFC]")]
+    from matplotlib import font_manager
+
+    # Not its cached list, which misses a font that was installed since. It brings DejaVu Sans.
+    paths = map(Path, [*font_manager.findSystemFonts(), font_manager.findfont("DejaVu Sans")])
 
     def plainness(path: Path) -> tuple[bool, int, str]:
         name = path.stem.removesuffix("-Regular")
@@ -86,14 +74,22 @@ def _with_pillow(path: str, text: str, size: int) -> Pixels:
 
 
 def _with_opencv(text: str, size: int) -> Pixels | None:
-    """Draw Chinese, Japanese or Korean with the font inside OpenCV 5, if the machine has none."""
-    import cv2
-
-    if not hasattr(cv2, "FontFace") or not all("\u2e80" <= letter <= "\ud7af" for letter in text):
+    """Draw Chinese, Japanese or Korean with the font that some builds of OpenCV 5 have inside."""
+    if not all("\u2e80" <= letter <= "\ud7af" for letter in text):
         return None
-    mask = np.zeros((round(size * _LINE_HEIGHT), 2 * size * len(text)), np.uint8)
-    (end, _), _ = cv2.putText(mask, text, (0, size), (255,), cv2.FontFace("uni"), size)
-    return mask[:, : end + 1]
+    try:
+        import cv2
+
+        font = cv2.FontFace("uni")
+    except (ImportError, AttributeError):
+        return None
+
+    def drawn(letters: str) -> Pixels:
+        mask = np.zeros((round(size * _LINE_HEIGHT), 2 * size * len(letters)), np.uint8)
+        (end, _), _ = cv2.putText(mask, letters, (0, size), (255,), font, size)
+        return mask[:, : end + 1]
+
+    return None if any(np.array_equal(drawn(one), drawn("?")) for one in text) else drawn(text)
 
 
 @lru_cache(maxsize=1024)

@@ -6,10 +6,12 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -18,10 +20,14 @@ from darknet_py.errors import DarknetError, UsageError
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.sources.listing import PICTURE_SUFFIXES, expand, is_video, suffix_of
+from darknet_py.sources.memory import from_rgb, from_tensor, is_tensor
 from darknet_py.sources.urls import is_url, public_url
 from darknet_py.sources.video import Video
 
-Source: TypeAlias = "Picture | int | Iterable[Source]"
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Source: TypeAlias = "Picture | Tensor | Frame | int | Iterable[Source]"
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Frame:
     index: int = 0
     fps: float | None = None  # only for a video's frames
     live: bool = False
+    borrowed: bool = False  # the picture is a caller's array, which they may fill again
 
     @property
     def title(self) -> str:
@@ -86,10 +93,37 @@ Entry: TypeAlias = "Frame | Clip | DarknetError"
 class Feed:
     """The frames of a source, in order. A file that fails gives its error in place of a frame."""
 
-    def __init__(self, source: Source, skip: Collection[AnyPath] = ()) -> None:
-        self.entries: Iterable[Entry] = _entries(source, skip)
-        if _is_single(source) or isinstance(source, list | tuple):
+    def __init__(
+        self,
+        source: Source,
+        skip: Collection[AnyPath] = (),
+        *,
+        rgb: bool = False,
+        eager: bool = False,
+    ) -> None:
+        """`skip` names folders to leave out. `eager` lets another thread read an iterator ahead."""
+        self._skip, self._rgb, self._eager = skip, rgb, eager
+        self.entries: Iterable[Entry] = self._entries(source)
+        if _is_finite(source):
             self.entries = _named_apart(list(self.entries))
+
+    def _entries(self, source: Any, position: int = 0, copy: bool = False) -> Iterator[Entry]:
+        if isinstance(source, Frame):
+            yield source
+        elif isinstance(source, str | os.PathLike | int):
+            yield from _named(source if isinstance(source, int) else os.fspath(source), self._skip)
+        elif _is_single(source):
+            frame = single_frame(source, self._rgb, position)
+            yield replace(frame, picture=deepcopy(frame.picture), borrowed=False) if copy else frame
+        elif isinstance(source, Iterable):
+            # While we read ahead, a generator may fill the same array again.
+            copy = copy or (self._eager and not _is_finite(source))
+            for index, item in enumerate(source):
+                yield from self._entries(item, index, copy)
+        else:
+            raise UsageError(
+                f"{type(source).__name__} is not a picture, a path, a camera or an iterable."
+            )
 
     def __iter__(self) -> Iterator[Frame | DarknetError]:
         for entry in self.entries:
@@ -104,9 +138,15 @@ class Feed:
         listed = self.entries if isinstance(self.entries, list) else []
         return [entry for entry in listed if not isinstance(entry, DarknetError)]
 
-    @property
-    def may_be_live(self) -> bool:
-        return any(isinstance(entry, Clip) and not entry.is_file for entry in self.known)
+    @cached_property
+    def reads_ahead(self) -> bool:
+        """Whether frames may be taken before the results of earlier ones are.
+
+        A live source's would go stale. A caller's iterator may be one, or be tied to its thread.
+        """
+        if not isinstance(self.entries, list):
+            return self._eager
+        return not any(isinstance(entry, Clip) and not entry.is_file for entry in self.known)
 
     @cached_property
     def length(self) -> float:
@@ -137,27 +177,54 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def _is_single(source: Source) -> bool:
-    if isinstance(source, np.ndarray):
+def is_batch(given: object) -> bool:
+    """Whether this is several pictures that are all there already."""
+    if isinstance(given, np.ndarray) or is_tensor(given):
+        return given.ndim == 4
+    return isinstance(given, list | tuple)
+
+
+def _is_single(source: object) -> bool:
+    if isinstance(source, np.ndarray) or is_tensor(source):
         return source.ndim < 4
-    return isinstance(source, str | os.PathLike | int | bytes | bytearray | Image.Image)
+    return isinstance(source, str | os.PathLike | int | bytes | bytearray | Image.Image | Frame)
 
 
-def _entries(source: Source, skip: Collection[AnyPath], position: int = 0) -> Iterator[Entry]:
-    if isinstance(source, str | os.PathLike | int):
-        yield from _named(source if isinstance(source, int) else os.fspath(source), skip)
-    elif _is_single(source):
-        yield Frame(source, index=position)  # type: ignore[arg-type]
-    elif isinstance(source, Iterable):
-        # We read ahead, and a generator may fill the same array again.
-        reuses = not isinstance(source, list | tuple | np.ndarray)
-        for index, item in enumerate(source):
-            copied = reuses and isinstance(item, np.ndarray | Image.Image)
-            yield from _entries(item.copy() if copied else item, skip, index)  # type: ignore[union-attr]
-    else:
+def _is_finite(source: Any) -> bool:
+    """Whether all of a source can be listed at once, without running a caller's code."""
+    if isinstance(source, list | tuple):
+        return all(map(_is_finite, source))
+    return _is_single(source) or is_batch(source)
+
+
+def single_frame(picture: Any, rgb: bool = False, index: int = 0) -> Frame:
+    """One picture as a frame. What only `stream` takes is refused."""
+    if is_tensor(picture):
+        return Frame(from_tensor(picture), index=index, borrowed=True)
+    if isinstance(picture, np.ndarray):
+        return Frame(from_rgb(picture) if rgb else picture, index=index, borrowed=True)
+    source = os.fspath(picture) if isinstance(picture, str | os.PathLike) else ""
+    named_stream = is_url(source) or os.path.isdir(source) or is_video(source)
+    if named_stream or isinstance(picture, int | Iterator):
         raise UsageError(
-            f"{type(source).__name__} is not a picture, a path, a camera or an iterable."
+            f"{public_url(source) or type(picture).__name__}: is not one picture. For a video, a "
+            "folder, a camera, a URL or an iterator, use: for found in detector.stream(source)"
         )
+    return Frame(picture, source, index=index)
+
+
+def spread_over(source: Source, count: int) -> list[Picture]:
+    """Up to `count` pictures from all over a source."""
+    feed = Feed(source, eager=True)
+    step = max(int(min(feed.length, 100 * count) // count), 1)
+    pictures = []
+    for entry in islice(feed, 0, step * count, step):
+        if isinstance(entry, DarknetError):
+            raise entry
+        pictures.append(entry.picture)
+    if not pictures:
+        raise UsageError("The calibration source has no pictures.")
+    return pictures
 
 
 def _named(source: str | int, skip: Collection[AnyPath]) -> Iterator[Entry]:

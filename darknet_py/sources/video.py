@@ -6,20 +6,36 @@ import atexit
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, Queue
 from typing import Any
 
+from darknet_py.arrays import Pixels
 from darknet_py.errors import DarknetError, import_cv2, reading, warn
 from darknet_py.formats.files import refuse_impostor
-from darknet_py.formats.pictures import Pixels
 from darknet_py.sources.urls import is_url
+from darknet_py.threads import SharedSetting
 
 _TIMEOUT_MS = 10_000
 _RETRY_SECONDS = (0.25, 5.0)  # the first pause before reconnecting, and the longest
 _USUAL_FPS = 25.0
 _COMPLETE = 0.9  # containers only estimate their length
-_QUIET = threading.Lock()
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """OpenCV's and FFmpeg's own complaints quote the URL, password and all."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or it opens one source at a time
+    logging = import_cv2().utils.logging
+    level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
+    try:
+        yield
+    finally:
+        logging.setLogLevel(level)
+
+
+_QUIET = SharedSetting(_silenced)
 
 
 class Video:
@@ -48,25 +64,15 @@ class Video:
         self.live = not self.is_file and not self.count
 
     def _connect(self) -> Any:
-        cv2, logging = self.cv2, self.cv2.utils.logging
-        # OpenCV's and FFmpeg's own complaints quote the URL, password and all.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        with _QUIET:
-            level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
-            try:
-                if isinstance(self.target, int) or self.target.startswith("/dev/"):
-                    return cv2.VideoCapture(self.target)
-                waits = [
-                    cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-                    _TIMEOUT_MS,
-                    cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-                    _TIMEOUT_MS,
-                ]
-                # FFmpeg would take the start of "12:30.mp4" for a protocol.
-                place = os.path.abspath(self.target) if self.is_file else self.target
-                return cv2.VideoCapture(place, cv2.CAP_FFMPEG, waits)
-            finally:
-                logging.setLogLevel(level)
+        cv2 = self.cv2
+        with _QUIET.held():
+            if isinstance(self.target, int) or self.target.startswith("/dev/"):
+                return cv2.VideoCapture(self.target)
+            waits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS]
+            waits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
+            # FFmpeg would take the start of "12:30.mp4" for a protocol.
+            place = os.path.abspath(self.target) if self.is_file else self.target
+            return cv2.VideoCapture(place, cv2.CAP_FFMPEG, waits)
 
     def close(self) -> None:
         self.capture.release()

@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.engines.fitting import PADDING, Fit
+from darknet_py.arrays import Floats, Indices, Pair, Pixels
+from darknet_py.boxes import areas, scale_of
 from darknet_py.errors import import_cv2
-from darknet_py.formats.pictures import Pixels
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.ops import Pair
+from darknet_py.fitting import PADDING, Fit
+from darknet_py.layers.base import usable
 from darknet_py.network import Network
-from darknet_py.results.boxes import Indices, areas, scale_of
 
 cv2 = import_cv2()
-cv2.setNumThreads(0)  # the workers are parallel already, and a thread pool does not survive a fork
 
 ZOOM = 1.5  # up to this much larger or smaller
 _STRETCH = 1.15
@@ -46,16 +44,16 @@ class Augmentation:
 
     @classmethod
     def of(cls, network: Network) -> Augmentation:
-        options = network.net.section.options
-        switches = {
-            key: options[key].integer() != 0 for key in ("flip", "mosaic") if key in options
-        }
-        amounts = {
-            key: options[key].number()
-            for key in ("hue", "saturation", "exposure")
-            if key in options
-        }
-        return cls((network.width, network.height), network.net.letter_box, **switches, **amounts)  # type: ignore[arg-type]
+        net = network.net
+        return cls(
+            (net.width, net.height),
+            net.letter_box,
+            flip=usable(net.flip) != 0,
+            mosaic=usable(net.mosaic) != 0,
+            hue=usable(net.hue),
+            saturation=usable(net.saturation),
+            exposure=usable(net.exposure),
+        )
 
     def view(self, pictures: Sequence[Labelled], rng: np.random.Generator) -> Labelled:
         """Make one input from one picture, or a mosaic from four."""

@@ -10,16 +10,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from darknet_py.arrays import Floats, Pixels
+from darknet_py.boxes import scale_of
 from darknet_py.datasets.sample import Sample
 from darknet_py.datasets.yolo import read_samples, read_validation, refuse_all
-from darknet_py.detection.pipeline import ordered_map
-from darknet_py.engines.base import usable_cores
 from darknet_py.errors import DarknetError, warn
 from darknet_py.formats.names import DataFile
-from darknet_py.formats.pictures import Pixels, load_picture, with_channels
-from darknet_py.formats.weights import Floats
+from darknet_py.formats.pictures import load_picture, with_channels
 from darknet_py.network import Network
-from darknet_py.results.boxes import scale_of
+from darknet_py.threads import ordered_map, usable_cores
 from darknet_py.training.augment import ZOOM, Augmentation, Labelled, cv2
 
 _HELD_OUT = 10  # one picture in this many, where no list says which
@@ -154,6 +153,7 @@ class Loader:
             sampler=self._orders,
             num_workers=1 if device.type == "cpu" else min(max(usable_cores() - 2, 1), 16),
             collate_fn=_as_it_is,
+            worker_init_fn=_start_worker,
             pin_memory=device.type == "cuda",
             persistent_workers=True,
         )
@@ -169,6 +169,11 @@ class Loader:
     def close(self) -> None:
         """Stop the workers now. Left to the garbage collector, their pipes get closed twice."""
         del self._loader
+
+
+def _start_worker(number: int) -> None:
+    # The workers are parallel already, and OpenCV's thread pool does not survive a fork.
+    cv2.setNumThreads(0)
 
 
 def _as_it_is(batch: object) -> object:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from darknet_py.engines.fitting import rgb_order
-from darknet_py.engines.torch import TYPES, native_halves
+from darknet_py.engines.torch.engine import native_halves
+from darknet_py.engines.torch.plain import TYPES
+from darknet_py.fitting import rgb_order
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.network import Network
 from darknet_py.training.data import Batch
@@ -22,10 +23,8 @@ from darknet_py.training.team import Team
 _RATES = {"taken": 5e-4, "new": 3e-3}
 _DECAY = 0.05
 _WARM_UP = 0.03  # of the run
-_AVERAGE_SPAN = (
-    0.1,
-    2000,
-)  # the average looks back this share of the steps so far, at most so many
+# The average looks back this share of the steps so far, and at most so many.
+_AVERAGE_SHARE, _AVERAGE_STEPS = 0.1, 2000
 _LARGEST_GRADIENT = 10.0
 _CPU_MEMORY = 4 * 2**30
 _BYTES_PER_ACTIVATION = 16  # a convolution, its batch norm and its activation each keep a copy
@@ -40,11 +39,16 @@ def default_batch(network: Network, device: torch.device, pictures: int) -> int:
     return max(min(wanted, memory // each), 2)
 
 
+def _blend(averages: Any, values: Any, steps: Tensor | int) -> None:
+    span = min(1 + _AVERAGE_SHARE * int(steps), _AVERAGE_STEPS)
+    get_ema_multi_avg_fn(1 - 1 / span)(averages, values, steps)
+
+
 class Learner:
     def __init__(
         self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team
     ) -> None:
-        self.device, self.steps = team.device, 0
+        self.device = team.device
         self.graph = graph.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         needed = feeding_heads(graph.network)
         groups: dict[tuple[str, bool], list[nn.Parameter]] = {}
@@ -54,8 +58,10 @@ class Learner:
             if index < frozen or index not in needed:
                 module.eval().requires_grad_(False)
                 continue
-            for name, parameter in module.named_parameters():
-                kind = "taken" if index in taken else "new", name == "conv.weight"
+            convolutions = graph.network.nodes[index].convolutions.values()
+            kernels = {graph.tensor(index, one.kernel.name) for one in convolutions}
+            for parameter in module.parameters():
+                kind = "taken" if index in taken else "new", parameter in kernels
                 groups.setdefault(kind, []).append(parameter)
         self.optimizer = torch.optim.AdamW(
             [
@@ -67,12 +73,9 @@ class Learner:
         )
         self.precision = [*native_halves(str(self.device)), "fp32"][0]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
-        self.average = copy.deepcopy(graph).eval().requires_grad_(False)
+        self._averaged = AveragedModel(graph, self.device, multi_avg_fn=_blend, use_buffers=True)
+        self.average = cast(DarknetGraph, self._averaged.module).eval().requires_grad_(False)
         self.model = team.wrap(graph)
-        self._pairs = [
-            [t.detach() for t in (*model.parameters(), *model.buffers()) if t.is_floating_point()]
-            for model in (self.average, graph)
-        ]
 
     def step(self, batch: Batch, progress: float) -> float:
         """Learn from a batch, when this share of the run is done, and return its loss."""
@@ -92,9 +95,7 @@ class Learner:
         nn.utils.clip_grad_norm_(self.graph.parameters(), _LARGEST_GRADIENT)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        share, most = _AVERAGE_SPAN
-        torch._foreach_lerp_(*self._pairs, 1 / min(1 + share * self.steps, most))  # type: ignore[call-overload]
-        self.steps += 1
+        self._averaged.update_parameters(self.graph)
         return loss.item()
 
     @property
@@ -107,12 +108,12 @@ class Learner:
         }
 
     def state(self) -> dict[str, Any]:
-        return {"steps": self.steps} | {
+        return {"steps": int(self._averaged.n_averaged)} | {
             name: part.state_dict() for name, part in self._parts.items()
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.steps = state["steps"]
+        self._averaged.n_averaged.fill_(state["steps"])
         for name, part in self._parts.items():
             if state[name]:  # a scaler that was off has no state
                 part.load_state_dict(state[name])

@@ -17,12 +17,12 @@ from darknet_py.errors import DarknetError, TooManyCandidates
 from darknet_py.formats.names import DataFile
 from darknet_py.formats.weights import Header
 from darknet_py.graph.module import DarknetGraph
-from darknet_py.model import class_names, open_cfg
+from darknet_py.loading import class_names, open_cfg
 from darknet_py.scoring import EVAL_CONF, score
 from darknet_py.training import start
 from darknet_py.training.data import Loader, TrainingSet, read_split
 from darknet_py.training.learner import Learner, default_batch
-from darknet_py.training.run import Epoch, Record, RunFolder
+from darknet_py.training.run import Epoch, RunFolder, RunState
 from darknet_py.training.team import Team, join_team
 from darknet_py.weights import Weights, write_weights
 
@@ -54,14 +54,14 @@ class Listener(Protocol):
     def epoch(self, epoch: Epoch, seconds_left: float) -> None: ...
 
 
-def train(job: Job, listener: Listener) -> Record | None:
-    """Train to the end. Under torchrun, only the leader reports and returns the record."""
+def train(job: Job, listener: Listener) -> RunState | None:
+    """Train to the end. Under torchrun, only the leader reports and returns the state."""
     began, folder = time.monotonic(), RunFolder(job.out)
     with join_team(job.device) as team:
         trainer = Trainer(job, folder, team, listener)
         with closing(trainer.loader), folder.claimed(job.resume) if team.leads else nullcontext():
             trainer.run(began)
-        return trainer.record if team.leads else None
+        return trainer.state if team.leads else None
 
 
 class Trainer:
@@ -83,17 +83,17 @@ class Trainer:
 
     def run(self, began: float) -> None:
         self._prepare()
-        record = self.record
-        self._origin = began - (record.history[-1].seconds if record.history else 0)
-        (self.progress,) = self.team.mean(self._progress(len(record.history)))
+        state = self.state
+        self._origin = began - (state.history[-1].seconds if state.history else 0)
+        (self.progress,) = self.team.mean(self._progress(len(state.history)))
         self._pace = time.monotonic(), self.progress
-        while self.progress < 1 or not record.history:
+        while self.progress < 1 or not state.history:
             epoch = self._train_epoch()
-            record.history.append(epoch)
+            state.history.append(epoch)
             if self.team.leads:
                 self._finish_epoch(epoch)
-        if self.team.leads and record.history[-1].ap50 is None:  # resumed with no time left
-            self._finish_epoch(record.history[-1])
+        if self.team.leads and state.history[-1].ap50 is None:  # resumed with no time left
+            self._finish_epoch(state.history[-1])
 
     def _note(self, text: str) -> None:
         if self.team.leads:
@@ -105,27 +105,27 @@ class Trainer:
         graph = DarknetGraph(self.network)
         resumes = team.leads and job.resume and folder.checkpoint.exists()
         saved = team.leaders(folder.load_checkpoint(self.network) if resumes else None)
-        self.record = record = saved[0] if saved else team.leaders(self._begin(graph))
+        self.state = state = saved[0] if saved else team.leaders(self._begin(graph))
         if job.epochs or job.minutes:
-            record.epochs, record.minutes = job.epochs, job.minutes
-        record.batch = job.batch or record.batch
-        self.learner = Learner(graph, record.taken, record.frozen, team)
+            state.epochs, state.minutes = job.epochs, job.minutes
+        state.batch = job.batch or state.batch
+        self.learner = Learner(graph, state.taken, state.frozen, team)
         if saved:
             self.learner.restore(saved[1])
-            self._note(f"Resuming after epoch {len(record.history)}.")
-        length = f"{record.minutes:g} minutes" if record.minutes else f"{record.epochs} epochs"
+            self._note(f"Resuming after epoch {len(state.history)}.")
+        length = f"{state.minutes:g} minutes" if state.minutes else f"{state.epochs} epochs"
         precision = self.learner.precision
         self._note(
             f"Training for {length} on {team.size} x {team.device}, in {precision}, "
-            f"batch {record.batch}."
+            f"batch {state.batch}."
         )
         if team.leads:
-            folder.save_checkpoint(record, self.learner.state())
+            folder.save_checkpoint(state, self.learner.state())
             folder.save_model(self.network, self.names)
-            first = self.set.orders(record.seed, 0, record.batch, mosaic=True)[0]
+            first = self.set.orders(state.seed, 0, state.batch, mosaic=True)[0]
             folder.save_batch(self.set.batch(first), self.names)
 
-    def _begin(self, graph: DarknetGraph) -> Record:
+    def _begin(self, graph: DarknetGraph) -> RunState:
         job, network, device = self.job, self.network, self.team.device
         taken = start.initialise(graph, self.source, job.weights)
         frozen = (
@@ -146,14 +146,14 @@ class Trainer:
         )
         batch = job.batch or default_batch(network, device, len(self.set.samples))
         epochs = max(_DEFAULT_EPOCHS, _FEWEST_STEPS // self.set.steps(batch * self.team.size))
-        return Record(network.to_cfg(), job.seed, batch, taken, frozen, epochs, None)
+        return RunState(network.to_cfg(), job.seed, batch, taken, frozen, epochs, None)
 
     def _progress(self, epochs: float) -> float:
-        if self.record.minutes is None:
-            return epochs / (self.record.epochs or 1)
+        if self.state.minutes is None:
+            return epochs / (self.state.epochs or 1)
         # The last validation has to fit in too.
         return (time.monotonic() - self._origin + self._validation_seconds) / (
-            60 * self.record.minutes
+            60 * self.state.minutes
         )
 
     @property
@@ -164,10 +164,10 @@ class Trainer:
         )
 
     def _train_epoch(self) -> Epoch:
-        record, team, began = self.record, self.team, time.monotonic()
-        number, pictures = len(record.history), record.batch * team.size
+        state, team, began = self.state, self.team, time.monotonic()
+        number, pictures = len(state.history), state.batch * team.size
         mosaic = self.progress < _MOSAIC_UNTIL
-        orders = self.set.orders(record.seed, number, record.batch, mosaic, team.rank, team.size)
+        orders = self.set.orders(state.seed, number, state.batch, mosaic, team.rank, team.size)
         losses = []
         for step, batch in enumerate(self.loader.batches(orders), 1):
             loss = self.learner.step(batch, min(self.progress, 1))
@@ -175,7 +175,7 @@ class Trainer:
             if not math.isfinite(loss):
                 raise self._diverged(number + 1)
             losses.append(loss)
-            record.seen += pictures
+            state.seen += pictures
             if team.leads:
                 self.listener.step(self.progress, self._seconds_left)
             if self.progress >= 1:
@@ -200,8 +200,8 @@ class Trainer:
         )
 
     def _finish_epoch(self, epoch: Epoch) -> None:
-        record, folder = self.record, self.folder
-        weights = replace(self.learner.average.get_weights(), header=Header(seen=record.seen))
+        state, folder = self.state, self.folder
+        weights = replace(self.learner.average.get_weights(), header=Header(seen=state.seen))
         if not all(
             np.isfinite(t).all() for tensors in weights.tensors.values() for t in tensors.values()
         ):
@@ -213,11 +213,11 @@ class Trainer:
         )
         if due:
             epoch.ap50, epoch.ap = self._validate(weights)
-            if record.best is epoch:
+            if state.best is epoch:
                 write_weights(self.network, weights, folder.best)
         write_weights(self.network, weights, folder.last)
-        folder.save_checkpoint(record, self.learner.state())
-        folder.save_history(record.history, with_chart=due)
+        folder.save_checkpoint(state, self.learner.state())
+        folder.save_history(state.history, with_chart=due)
         if due:
             self._validated_at = time.monotonic()
             self._validation_seconds = self._validated_at - began

@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from darknet_py.formats.weights import Floats
+from darknet_py.arrays import Floats
+from darknet_py.boxes import size_iou, to_centres
 from darknet_py.graph.module import decode_map, split_anchors
 from darknet_py.layers.heads import Yolo
 from darknet_py.network import Network
-from darknet_py.results.boxes import size_iou, to_centres
 
 _ALSO_POSITIVE = 0.3  # besides its best anchor, an object takes those whose shape is this close
 _IGNORED = 0.7  # a prediction this close to an object is not told that there is none

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from darknet_py.arrays import Floats
+from darknet_py.boxes import size_iou, to_centres
 from darknet_py.datasets.sample import Sample
-from darknet_py.engines.fitting import Fit
 from darknet_py.errors import DarknetError
+from darknet_py.fitting import Fit
 from darknet_py.formats.cfg import edit_text
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import picture_size
-from darknet_py.formats.weights import Floats
 from darknet_py.layers import INPUT
 from darknet_py.layers.heads import MaskedHead
 from darknet_py.network import Network, parse_cfg_text, read_cfg_text
-from darknet_py.results.boxes import size_iou, to_centres
 
 _ROUNDS = 50
 _BOXES_FITTED = 20_000
@@ -32,8 +33,10 @@ def new_cfg(
 ) -> str:
     """Return the base's text with other classes, perhaps another size and anchors for `samples`."""
     text = read_cfg_text(base)
-    old = parse_cfg_text(text, str(base))
-    size = {key: n for key, n in (("width", width), ("height", height)) if n}
+    network = parse_cfg_text(text, str(base)).resized(width, height).with_classes(classes)
+    if samples:
+        anchors = tuple(fit_anchors(network, samples).round().ravel().tolist())
+        network = network.with_layers(*(replace(head, anchors=anchors) for head in network.heads))
     # Darknet's own rule of thumb, for those who train the cfg there.
     batches = max(2000 * classes, 6000)
     schedule = {
@@ -42,16 +45,11 @@ def new_cfg(
         "steps": f"{batches * 8 // 10},{batches * 9 // 10}",
         "scales": ".1,.1",
     }
-    edits = {index: dict(values) for index, values in old.class_edits(classes).items()}
-    edits[INPUT] = {**size, **schedule}
-    for head in old.heads:
+    edits: dict[int, dict[str, object]] = {part.index: {**part.changes} for part in network.parts}
+    edits[INPUT].update(schedule)
+    for head in network.heads:
         edits[head.index]["counters_per_class"] = None  # they count the old classes
-    network = old.edited(edits)
-    if samples:
-        anchors = ", ".join(f"{w:.0f},{h:.0f}" for w, h in fit_anchors(network, samples))
-        for head in network.heads:
-            edits[head.index]["anchors"] = anchors
-    return edit_text(text, [(old.section(index), values) for index, values in edits.items()])
+    return edit_text(text, [(part.section, edits[part.index]) for part in network.parts])
 
 
 def fit_anchors(network: Network, samples: Sequence[Sample]) -> Floats:

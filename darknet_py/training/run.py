@@ -1,4 +1,4 @@
-"""A run's folder, and the record of the run that its checkpoint keeps."""
+"""A run's folder, and the state of the run that its checkpoint keeps."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Epoch:
 
 
 @dataclass
-class Record:
+class RunState:
     """All that a run needs to go on, but for the tensors."""
 
     cfg: str
@@ -93,19 +93,19 @@ class RunFolder:
         finally:
             lock.release()
 
-    def save_checkpoint(self, record: Record, learner: dict[str, Any]) -> None:
-        write_pt(self.checkpoint, "checkpoint", {"record": asdict(record), "learner": learner})
+    def save_checkpoint(self, state: RunState, learner: dict[str, Any]) -> None:
+        write_pt(self.checkpoint, "checkpoint", {"record": asdict(state), "learner": learner})
 
-    def load_checkpoint(self, network: Network) -> tuple[Record, dict[str, Any]]:
+    def load_checkpoint(self, network: Network) -> tuple[RunState, dict[str, Any]]:
         content = read_pt(self.checkpoint, "checkpoint")
         history = [Epoch(**epoch) for epoch in content["record"].pop("history")]
-        record = Record(**content["record"], history=history)
-        if parse_cfg_text(record.cfg, str(self.cfg)) != network:
+        state = RunState(**content["record"], history=history)
+        if parse_cfg_text(state.cfg, str(self.cfg)) != network:
             raise DarknetError(
                 f"{network.path}: is not the network that {self.path} was training. "
                 f"Give --cfg {self.cfg}"
             )
-        return record, content["learner"]
+        return state, content["learner"]
 
     def save_model(self, network: Network, names: Sequence[str]) -> None:
         write_file(self.cfg, network.to_cfg())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from itertools import groupby
 
 import torch
@@ -12,6 +13,7 @@ from darknet_py.errors import DarknetError
 from darknet_py.formats.files import AnyPath
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.layers import INPUT
+from darknet_py.layers.base import usable
 from darknet_py.layers.heads import Yolo
 from darknet_py.layers.trainable import Convolutional
 from darknet_py.network import Network
@@ -44,8 +46,9 @@ def trainable(network: Network) -> Network:
             )
         if head.own_anchors.min() <= 0:
             raise head.error("this head cannot be trained: its anchors must be above 0.", "anchors")
-    plain = {"dontload": None, "dontloadscales": None}
-    return network.edited({layer.index: plain for layer in network.layers})
+    return network.with_layers(
+        *(replace(layer, dontload=False, dontloadscales=False) for layer in network.layers)
+    )
 
 
 def initialise(graph: DarknetGraph, source: Network, path: AnyPath | None) -> list[int]:
@@ -70,8 +73,7 @@ def initialise(graph: DarknetGraph, source: Network, path: AnyPath | None) -> li
 
 def layers_to_freeze(network: Network, taken: Collection[int], on_cpu: bool) -> int:
     """How many layers from the first on: up to a stopbackward=1, or else as many as pays."""
-    options = [layer.section.options.get("stopbackward") for layer in network.layers]
-    if stops := [index for index, option in enumerate(options) if option and option.integer() == 1]:
+    if stops := [layer.index for layer in network.layers if usable(layer.stopbackward) == 1]:
         return stops[-1] + 1
     if not (on_cpu and taken):
         return 0

@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
-from darknet_py.engines.choice import pick_device
+from darknet_py.engines.devices import pick_device
 
 T = TypeVar("T")
 

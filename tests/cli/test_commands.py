@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from darknet_py.cli.main import COMMANDS
+from darknet_py.engines.table import ENGINES
 from tests.support import FIELD, SCENE, TINY, TINY_FILES, records, run
 
 
@@ -63,7 +64,9 @@ def test_bench_times_each_stage(monkeypatch, classifier):
     (timings,) = json.loads(
         run("bench", *TINY, SCENE, "--precision", "fp32", "--device", "cpu", "--json").stdout
     )
-    assert timings.pop("engine") == "openvino, cpu, fp32" and min(timings.values()) > 0
+    assert (
+        timings.pop("engine") == f"{next(iter(ENGINES))}, cpu, fp32" and min(timings.values()) > 0
+    )
     assert "fp32" in run("bench", *classifier).stdout
 
 

@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from darknet_py.engines import table
 from tests.support import FIELD, FIELD_CASES, assert_same_detections, records, run
 
 
-@pytest.mark.parametrize("engine", ["openvino", "torch"])
+@pytest.mark.parametrize("engine", table.ENGINES)
 @pytest.mark.parametrize("name", FIELD_CASES)
 def test_field_case(name, engine):
     case = FIELD_CASES[name]

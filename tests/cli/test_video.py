@@ -44,7 +44,7 @@ def describe(path):
 @pytest.mark.parametrize("codec", ["h264", "mpeg4"])
 def test_a_video_gives_a_video_of_the_same_rate(codec, monkeypatch):
     if codec == "mpeg4":
-        monkeypatch.setattr("darknet_py.results.recording.find_spec", lambda name: None)
+        monkeypatch.setattr("darknet_py.outputs.video.find_spec", lambda name: None)
     write_video("a.avi", 20)
     for _ in range(2):
         assert [r["frame"] for r in records(run("detect", *TINY, "a.avi", "--json"))] == list(

@@ -10,6 +10,7 @@ import pytest
 from darknet_py import Detector
 from tests.support import (
     ENGINES,
+    GPU_PATH,
     assert_same_detections,
     model_files,
     open_detector,
@@ -18,7 +19,7 @@ from tests.support import (
 )
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", [*ENGINES, GPU_PATH])
 @pytest.mark.parametrize("name", shared_names("models", "yolo*"))
 def test_model_finds_what_darknet_finds(name, engine):
     golden = json.loads(shared("data", "golden", f"{name}.json").read_text())

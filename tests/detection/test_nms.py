@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from darknet_py.boxes import to_corners
 from darknet_py.detection.nms import soften, suppress
-from darknet_py.results.boxes import to_corners
 from tests.support import DATA
 
 OPS = np.load(DATA / "imageops.npz")

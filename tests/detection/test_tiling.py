@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from darknet_py import Detector
-from darknet_py.detection.head import Boxes
+from darknet_py.boxes import areas, iou
+from darknet_py.detection.search import Boxes
 from darknet_py.detection.settings import Settings
-from darknet_py.detection.tiling import merge, windows
-from darknet_py.results.boxes import areas, iou
+from darknet_py.detection.tiling import merge, tiles_of
 from darknet_py.scoring import score
 from score_tiling import mosaics
 from tests.support import SCENE, model_files, shared
 
 SIZE = (2000, 1500)
-TILES = np.array(list(windows(SIZE, (416, 416))), np.float32)
+TILES = np.array(list(tiles_of(SIZE, (416, 416))), np.float32)
 
 
 @given(st.integers(0, 1200), st.integers(0, 700), st.integers(20, 800), st.integers(20, 800))

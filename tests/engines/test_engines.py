@@ -1,21 +1,21 @@
 import os
 
-import numpy as np
 import pytest
 import torch
 
-from darknet_py import DarknetError, Detector, parse_cfg, zoo
-from darknet_py.engines.choice import useful_precisions
-from darknet_py.results.boxes import iou
+from darknet_py import DarknetError, Detector
+from darknet_py.boxes import iou
+from darknet_py.engines import table
+from darknet_py.engines.base import Runtime
 from tests.support import (
     CLEAN,
+    ENGINES,
     SCENE,
     TINY,
     TINY_FILES,
     model_files,
     open_detector,
     python,
-    random_weights,
     shared,
 )
 
@@ -84,28 +84,7 @@ def test_the_users_own_openvino_keeps_its_converter():
     )
 
 
-def test_only_repeated_use_pays_for_the_rewrite():
-    network = parse_cfg(zoo.MODELS["yolov4-tiny"].cfg, width=224, height=224)
-    batch = np.random.default_rng(0).random((1, *network.shape))
-
-    def detector():
-        return Detector(network, random_weights(network), engine="openvino")
-
-    def is_tuned(one):
-        return "tuned" in vars(one.engine.models)
-
-    called, streamed = detector(), detector()
-    first = called.forward(batch)
-    assert called.engine.models.tiles and not is_tuned(called)
-    *_, later = (called.forward(batch) for _ in range(3))
-    assert is_tuned(called)
-    np.testing.assert_allclose(later[0], first[0], atol=1e-5)
-    for count, tuned in ((5, False), (50, True)):
-        assert len(list(streamed.stream([SCENE] * count, conf=0.9))) == count
-        assert is_tuned(streamed) == tuned
-
-
-@pytest.mark.parametrize("engine", ["torch", "cuda"])
+@pytest.mark.parametrize("engine", ENGINES)
 def test_the_callers_torch_settings_stay(engine):
     def settings():
         return (
@@ -121,7 +100,7 @@ def test_the_callers_torch_settings_stay(engine):
     assert found.confidence[0] == pytest.approx(CLEAN[0]["score"], abs=1e-5)
 
 
-@pytest.mark.parametrize("engine", ["torch", "openvino", "cuda"])
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
 def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(
     engine, precision, recwarn
@@ -131,8 +110,9 @@ def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(
         "precision": precision,
         "calibration": dog.with_name("*.jpg") if precision == "int8" else None,
     }
-    if precision == "int8" and engine != "openvino":
-        with pytest.raises(DarknetError, match="int8 needs"):
+    name, device = engine.split(":")
+    if precision not in table.ENGINES[name].precisions:
+        with pytest.raises(DarknetError, match=f"{precision} needs the .* engine"):
             open_detector(engine, *files, **options)
         return
     detector = open_detector(engine, *files, **options)
@@ -140,9 +120,7 @@ def test_lower_precision_finds_the_same_objects_or_says_that_it_gains_nothing(
         open_detector(engine, *files).detect(dog, 0.55),
         *(detector.detect(dog) for _ in range(4)),
     )
-    native = precision == "int8" or precision in useful_precisions(
-        "auto" if engine == "cuda" else engine, engine if engine == "cuda" else "cpu"
-    )
+    native = table.gains(Runtime(name, device, precision))
     assert native != any("gain nothing" in str(w.message) for w in recwarn)
     assert native == (abs(exact.confidence[0] - rough.confidence[0]) > 1e-5)
     alike = (iou(exact.xyxy[:, None], rough.xyxy) > 0.8) & (

@@ -1,7 +1,7 @@
 import pytest
 
 from darknet_py import DarknetError, DarknetWarning, parse_cfg, parse_cfg_text
-from darknet_py.model import class_names
+from darknet_py.loading import class_names
 from tests.support import TINY_FILES
 
 NETWORK = parse_cfg(TINY_FILES[0])
@@ -49,10 +49,7 @@ def test_default_names():
     assert class_names(NETWORK, None) == ("red", "green", "blue")
     assert class_names(CLASSIFIER, None) == ("0", "1")
     with pytest.warns(DarknetWarning, match="COCO"):
-        assert (
-            class_names(parse_cfg_text(NETWORK.edited(NETWORK.class_edits(80)).to_cfg()), None)[16]
-            == "dog"
-        )
+        assert class_names(parse_cfg_text(NETWORK.with_classes(80).to_cfg()), None)[16] == "dog"
 
 
 def test_a_classifier_takes_the_first_names_of_a_longer_list():

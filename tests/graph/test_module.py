@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 import torch
 from torch import nn
@@ -31,20 +33,19 @@ def test_an_input_of_another_size_decodes_as_that_size():
     torch.testing.assert_close(graph.decode(graph(images)), wide.decode(wide(images)))
 
 
-def test_outputs_are_dropped_after_their_last_reader():
-    assert loaded().network.last_reads == (
-        (-1,),
-        (0,),
-        (1,),
-        (),
-        (),
-        (4,),
-        (3,),
-        (6,),
-        (2, 7),
-        (8,),
-        (9,),
-    )
+def test_an_output_is_freed_after_its_last_reader():
+    graph, outputs, alive = loaded(), [], []
+
+    def watch(module, inputs, output):
+        alive.append([n for n, earlier in enumerate(outputs) if earlier() is not None])
+        outputs.append(weakref.ref(output))
+
+    for module in graph.layers:
+        module.register_forward_hook(watch)
+    with torch.no_grad():
+        graph(torch.rand(1, 3, 64, 64))
+    # Layer 8 joins layers 7 and 2. Layers 4 and 5 are one tensor, the first head's input.
+    assert alive[8:10] == [[2, 4, 5, 7], [4, 5, 8]]
 
 
 def test_a_classifier_gives_probabilities_and_no_boxes():

@@ -33,23 +33,23 @@ def test_a_class_keeps_its_colour_and_marks_scale_with_the_picture():
     [
         ("синий", "белый"),
         ("grüne", "gräne"),
-        ("赤い箱", "青の木"),
         ("قطة", "كلب"),
         ("می\u200cرود", "می\u200cشود"),
     ],
 )
 def test_other_scripts_are_drawn_as_letters(names, installed, monkeypatch, recwarn):
-    import cv2
-
-    if not hasattr(cv2, "FontFace") and names[0] == "赤い箱":
-        pytest.skip("OpenCV 4 has no font of its own")
     if not installed:
-        monkeypatch.setattr(lettering, "_FONT_FOLDERS", ())
+        monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
     for cached in (lettering._installed_fonts, lettering._font_for, lettering.lettering):
         cached.cache_clear()
     # Placeholders for missing letters would make two names of one length look alike.
     first, second = (lettering.lettering(name, 20) for name in names)
     assert first.any() and not np.array_equal(first, second)
+
+
+def test_chinese_is_drawn_as_letters_or_not_at_all():
+    first, second = (lettering.lettering(name, 20) for name in ("红箱", "青木"))
+    assert first is second is None or not np.array_equal(first, second)
 
 
 def test_a_name_that_no_font_has_becomes_its_number():

@@ -18,12 +18,13 @@ from benchmark import models
 from benchmark.timing import HERE, busy_neighbour, in_process, whole_commands
 from benchmark.training import rates
 from darknet_py import Detector
+from darknet_py.boxes import iou
 from darknet_py.charts import chart
 from darknet_py.datasets.opening import open_dataset
-from darknet_py.engines.base import usable_cores
-from darknet_py.engines.choice import useful_precisions
-from darknet_py.results.boxes import iou
+from darknet_py.engines.base import Runtime
+from darknet_py.engines.table import gains
 from darknet_py.scoring import EVAL_CONF, score
+from darknet_py.threads import usable_cores
 
 PEERS = Path(sys.argv[1])  # the bin/ of an environment with OpenCV 4 and ncnn
 MAIN = {
@@ -187,7 +188,7 @@ def untuned():
 def precision():
     job = models.job("yolov4-tiny", 416)
     kinds = {"fp32": "ours_frame", "bf16": "ours_bf16", "int8": "ours_int8"}
-    if "bf16" not in useful_precisions("openvino", "cpu"):
+    if not gains(Runtime(device="cpu", precision="bf16")):
         del kinds["bf16"]
     got, rows = in_process(job, ["opencv_frame", *kinds.values()], PEERS), []
     for kind, contestant in kinds.items():

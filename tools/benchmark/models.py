@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from darknet_py import Detector, parse_cfg
+from darknet_py import Detector, parse_cfg, parse_cfg_text
 from darknet_py.export import export
-from darknet_py.layers import INPUT
-from darknet_py.model import load_model
+from darknet_py.formats.cfg import edit_text
+from darknet_py.loading import load_model
 from darknet_py.weights import Weights, write_weights
 
 ROOT = Path(__file__).parents[2]
@@ -53,10 +53,9 @@ def job(name, size, picture=DOG):
     """What every contestant is given."""
     WORK.mkdir(parents=True, exist_ok=True)
     source, weights = _files(name)
-    network = parse_cfg(source).edited(
-        {INPUT: {"width": size, "height": size, "batch": 1, "subdivisions": 1}}
-    )
-    (cfg := WORK / f"{name}-{size}.cfg").write_text(network.to_cfg())
+    network = parse_cfg_text(text := parse_cfg(source, width=size, height=size).to_cfg())
+    one_at_a_time = network.net.section, {"batch": 1, "subdivisions": 1}
+    (cfg := WORK / f"{name}-{size}.cfg").write_text(edit_text(text, [one_at_a_time]))
     head, (_, rows, columns) = network.heads[-1], network.outputs[-1].shape
     return {
         "cfg": str(cfg),

@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 from benchmark.models import SHARED
-from darknet_py import parse_cfg
-from darknet_py.layers import INPUT
+from darknet_py import parse_cfg, parse_cfg_text
+from darknet_py.formats.cfg import edit_text
 
 BCCD = SHARED / "data" / "bccd"
 START = SHARED / "models" / "yolov3-tiny" / "yolov3-tiny"
@@ -36,13 +36,12 @@ def _our_rate(folder, out, *options):
 
 
 def rates():
-    network = parse_cfg(f"{START}.cfg")
-    network = network.edited(network.class_edits(3))
-    fixed_size = {head.index: {"random": 0} for head in network.heads}
-    network = network.edited({INPUT: {"batch": BATCH, "max_batches": 2}, **fixed_size})
+    network = parse_cfg_text(text := parse_cfg(f"{START}.cfg").with_classes(3).to_cfg())
+    edits = [(head.section, {"random": 0}) for head in network.heads]
+    edits.append((network.net.section, {"batch": BATCH, "max_batches": 2}))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "x.cfg").write_text(network.to_cfg())
+        (folder / "x.cfg").write_text(edit_text(text, edits))
         return {
             "Debian's Darknet": _darknets_rate(folder),
             "Ours, `--freeze 0`": _our_rate(folder, "all", "--freeze=0"),

@@ -1,1 +1,1 @@
-"""The tuned CPU path."""
+"""OpenVINO as an engine, for int8 and 16-bit arithmetic on a CPU."""

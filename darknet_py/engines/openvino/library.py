@@ -6,6 +6,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 _CONVERTER = "openvino.tools.ovc"
@@ -34,3 +35,4 @@ with imported_without(_CONVERTER):
     ov: Any = importlib.import_module("openvino")
 vars(ov).setdefault("__getattr__", _load_on_demand)
 opset = ov.opset13
+core = cache(ov.Core)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from darknet_py.engines.folding import gain_and_shift
+from darknet_py.arrays import Floats, Pair
 from darknet_py.engines.openvino.library import opset, ov
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.ops import Pair, Window
+from darknet_py.folding import NORM_ROLES, gain_and_shift
+from darknet_py.layers.convolution import Convolution, Window
 from darknet_py.weights import Tensors
 
 
@@ -50,20 +50,25 @@ def _node(value: Value | float) -> Any:
 class OpenVinoOps:
     """Builds one layer, whose batch norm is folded if it follows a kernel."""
 
-    def __init__(self, tensors: Tensors) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Tensors, convolutions: Mapping[str, Convolution]) -> None:
+        self.tensors, self.convolutions = tensors, convolutions
 
     def constant(self, values: Floats) -> Value:
-        return Value(opset.constant(np.ascontiguousarray(values), shared_memory=True))
+        return Value(opset.constant(np.ascontiguousarray(values)))
 
     def stored(self, name: str) -> Value:
         return self.constant(self.tensors[name])
 
-    def convolve(self, x: Value, window: Window) -> Value:
+    def convolve(self, x: Value, name: str = "") -> Value:
+        one = self.convolutions[name]
+        convolved = self._slide(x, self.tensors[one.kernel.name], one.window)
+        return convolved + self._by_channel(self.tensors[one.bias.name])
+
+    def _slide(self, x: Value, kernel: Floats, window: Window) -> Value:
         down, across = window.stride
         if down != across:  # the runtime miscomputes some of these, on narrow maps
-            return self.convolve(x, replace(window, stride=(1, 1)))[:, :, ::down, ::across]
-        kernel, pads = self.tensors["kernel"], [window.padding] * 2
+            return self._slide(x, kernel, replace(window, stride=(1, 1)))[:, :, ::down, ::across]
+        pads = [window.padding] * 2
         if 2 * window.padding >= kernel.shape[2] * window.dilation:
             # The runtime miscomputes some convolutions that have more than the usual padding.
             margins = (window.padding, window.padding)
@@ -75,11 +80,10 @@ class OpenVinoOps:
                 kernel.reshape(window.groups, -1, *kernel.shape[1:]),
             )
         geometry = list(window.stride), pads, pads, [window.dilation] * 2
-        convolved = Value(build(x.node, self.constant(kernel).node, *geometry))
-        return convolved + self._by_channel(self.tensors["bias"])
+        return Value(build(x.node, self.constant(kernel).node, *geometry))
 
     def normalize(self, x: Value) -> Value:
-        gain, shift = gain_and_shift(self.tensors)
+        gain, shift = gain_and_shift(*(self.tensors[role] for role in NORM_ROLES))
         return x * self._by_channel(gain) + self._by_channel(shift)
 
     def _by_channel(self, values: Floats) -> Value:

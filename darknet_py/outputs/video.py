@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+from darknet_py.arrays import Pixels
 from darknet_py.errors import import_cv2, warn
 from darknet_py.formats.files import replacing
-from darknet_py.formats.pictures import Pixels
 
 
 class _H264:
@@ -62,7 +62,7 @@ class _Mpeg4:
             raise OSError("the video came out incomplete")
 
 
-class Recording:
+class VideoFile:
     """A video that takes its name when it is closed, if all of it could be written."""
 
     def __init__(self, path: Path, fps: float, size: tuple[int, ...], mark: str) -> None:

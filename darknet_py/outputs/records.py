@@ -12,8 +12,8 @@ from pathlib import Path
 
 from darknet_py.errors import DarknetError, reading
 from darknet_py.formats.files import writing
+from darknet_py.outputs.writer import Commit, Writer
 from darknet_py.results.detections import Detections
-from darknet_py.results.writer import Commit, Writer
 from darknet_py.sources.feed import Frame
 from darknet_py.sources.listing import is_video
 
@@ -73,15 +73,8 @@ class Csv(RecordFile):
     head = "\ufeffsource,frame,width,height,class_id,label,confidence,x1,y1,x2,y2\r\n"
 
     def format(self, found: Detections) -> Iterator[str]:
-        picture = [_as_text(found.source), found.frame, found.width, found.height]
-        for one in found.to_dict()["detections"]:
-            row = [
-                *picture,
-                one["class_id"],
-                _as_text(one["label"]),
-                one["confidence"],
-                *one["box"],
-            ]
+        for one in found.to_rows():
+            row = [_as_text(cell) if isinstance(cell, str) else cell for cell in one.values()]
             csv.writer(line := io.StringIO()).writerow(row)
             yield line.getvalue()
 

@@ -8,15 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py import limits
+from darknet_py.arrays import Floats, Indices, Pixels
+from darknet_py.boxes import scale_of, to_corners
 from darknet_py.detection.nms import soften, suppress
 from darknet_py.detection.settings import Settings
-from darknet_py.engines.base import Engine
-from darknet_py.engines.fitting import Fit
+from darknet_py.engines.base import Engine, fit_for
 from darknet_py.errors import TooManyCandidates
-from darknet_py.formats.pictures import Pixels
-from darknet_py.formats.weights import Floats
+from darknet_py.fitting import Fit
 from darknet_py.layers import Head
-from darknet_py.results.boxes import Indices, scale_of, to_corners
 
 _WILDEST_BOX = 1e9  # times the picture; past it, areas overflow
 
@@ -37,9 +36,8 @@ def search(
 ) -> list[Boxes]:
     """Run the network on whole pictures, and return each one's boxes after NMS, unclipped."""
     network = engine.network
-    letterbox = network.net.letter_box if settings.letterbox is None else settings.letterbox
     sizes = [(pixels.shape[1], pixels.shape[0]) for pixels in pictures]
-    fits = [Fit.of(size, (network.width, network.height), letterbox) for size in sizes]
+    fits = [fit_for(network, pixels, settings.letterbox) for pixels in pictures]
     found = []
     for rows, fit, size in zip(
         engine.rows(pictures, fits, settings.conf), fits, sizes, strict=True

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-from darknet_py.formats.weights import Floats
-
-Indices = NDArray[np.intp]
+from darknet_py.arrays import Floats
 
 
 def to_corners(boxes: Floats) -> Floats:

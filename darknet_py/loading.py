@@ -3,19 +3,31 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 from darknet_py import zoo
-from darknet_py.errors import DarknetError, warn
+from darknet_py.errors import DarknetError, UsageError, warn
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.names import DataFile, read_names
-from darknet_py.network import Network, parse_cfg
-from darknet_py.weights import Weights, read_weights
+from darknet_py.formats.pt import is_pt, read_pt
+from darknet_py.network import Network, parse_cfg, parse_cfg_text
+from darknet_py.weights import Weights, open_weights
 
+
+@runtime_checkable
+class Graph(Protocol):
+    """A DarknetGraph, known without importing torch."""
+
+    network: Network
+
+    def get_weights(self) -> Weights: ...
+
+
+Structure: TypeAlias = "AnyPath | Network | Graph"
 Names: TypeAlias = "AnyPath | Sequence[str] | None"
 
 
@@ -29,19 +41,46 @@ def open_cfg(cfg: AnyPath, width: int | None = None, height: int | None = None) 
     return parse_cfg(cfg, width=width, height=height)
 
 
+@contextmanager
+def open_model(
+    cfg: Structure | None,
+    weights: AnyPath | Weights | None,
+    names: Names = None,
+    width: int | None = None,
+    height: int | None = None,
+) -> Iterator[tuple[Network, Weights]]:
+    """Yield the network, and its weights with a name for each class, to be read in the block."""
+    if weights is None and isinstance(cfg, str | os.PathLike) and is_pt(cfg):
+        cfg, weights = None, cfg
+    if isinstance(cfg, Graph):
+        weights = cfg.get_weights() if weights is None else weights
+        cfg = cfg.network
+    if weights is not None and isinstance(cfg, Network):
+        network = cfg.resized(width, height)
+    elif weights is not None and isinstance(cfg, str | os.PathLike):
+        network = open_cfg(cfg, width, height)
+    elif cfg is None and isinstance(weights, str | os.PathLike) and is_pt(weights):
+        text = read_pt(weights, "weights")["cfg"]
+        network = parse_cfg_text(text, str(weights), width=width, height=height)
+    else:
+        raise UsageError("Give a cfg with its weights, or else a .pt file or a DarknetGraph alone.")
+    opened = (
+        nullcontext(weights) if isinstance(weights, Weights) else open_weights(network, weights)
+    )
+    with opened as loaded:
+        yield network, replace(loaded, names=class_names(network, names or loaded.names or None))
+
+
 def load_model(
-    cfg: AnyPath | Network,
-    weights: AnyPath | Weights,
+    cfg: Structure | None,
+    weights: AnyPath | Weights | None,
     names: Names = None,
     width: int | None = None,
     height: int | None = None,
 ) -> tuple[Network, Weights]:
-    """Return the network, and a copy of its weights with one name for each class."""
-    network = (
-        cfg.resized(width, height) if isinstance(cfg, Network) else open_cfg(cfg, width, height)
-    )
-    loaded = deepcopy(weights) if isinstance(weights, Weights) else read_weights(network, weights)
-    return network, replace(loaded, names=class_names(network, names or loaded.names or None))
+    """As open_model, with all of the weights read."""
+    with open_model(cfg, weights, names, width, height) as (network, loaded):
+        return network, loaded.in_memory()
 
 
 def class_names(network: Network, names: Names) -> tuple[str, ...]:

@@ -8,9 +8,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from darknet_py.formats.pictures import Pixels
-from darknet_py.formats.weights import Floats
-from darknet_py.layers.ops import Pair
+from darknet_py.arrays import Floats, Pair, Pixels
 
 PADDING = 0.5
 _BAND_FLOATS = 100_000  # rows are resized in bands that stay in the processor's cache

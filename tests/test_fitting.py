@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from darknet_py.engines.fitting import Fit
+from darknet_py.fitting import Fit
 from tests.support import DATA
 
 OPS = np.load(DATA / "imageops.npz")

@@ -1,0 +1,110 @@
+"""The one table of engines, and the choice among them. Only the chosen one is imported."""
+
+from __future__ import annotations
+
+import importlib
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Protocol, cast
+
+from darknet_py.engines.base import Engine, Runtime
+from darknet_py.engines.devices import pick_device
+from darknet_py.errors import UsageError, require, suggest, warn
+from darknet_py.folding import fold_batch_norm
+from darknet_py.network import Network
+from darknet_py.weights import Weights
+
+PRECISIONS = ("fp32", "fp16", "bf16", "int8")
+
+
+class EngineModule(Protocol):
+    def open_engine(self, network: Network, weights: Weights, runtime: Runtime) -> Engine:
+        """Make the engine. Batch norm is folded, and each layer's tensors are made on demand."""
+
+    def fast_precisions(self, device: str) -> list[str]:
+        """The lower precisions that are faster on this device than the default engine's fp32."""
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    name: str
+    module: str
+    devices: tuple[str, ...]
+    precisions: tuple[str, ...]
+    extra: str = ""  # the extra that installs its library, which has the engine's name
+
+    @property
+    def is_installed(self) -> bool:
+        return not self.extra or find_spec(self.name) is not None
+
+    def load(self) -> EngineModule:
+        if not self.is_installed:
+            require(self.name, self.extra)
+        return cast(EngineModule, importlib.import_module(f"darknet_py.engines.{self.module}"))
+
+
+# "auto" takes the first that can do the job.
+ENGINES = {
+    kind.name: kind
+    for kind in (
+        EngineKind("openvino", "openvino.engine", ("cpu",), PRECISIONS, extra="openvino"),
+        EngineKind("torch", "torch.engine", ("cpu", "cuda", "mps"), ("fp32", "fp16", "bf16")),
+    )
+}
+
+
+def capable_engines(runtime: Runtime) -> list[EngineKind]:
+    """The engines that have the wanted name and precision, the preferred one first."""
+    for value, known, what in (
+        (runtime.engine, ("auto", *ENGINES), "engine"),
+        (runtime.precision, PRECISIONS, "precision"),
+    ):
+        if value not in known:
+            raise UsageError(
+                f"The {what} is one of {', '.join(known)}, not {value!r}.{suggest(value, known)}"
+            )
+    able = [kind for kind in ENGINES.values() if runtime.precision in kind.precisions]
+    named = [kind for kind in able if runtime.engine in ("auto", kind.name)]
+    if not named:
+        raise UsageError(
+            f"{runtime.precision} needs the {' or '.join(kind.name for kind in able)} engine, "
+            f"not {runtime.engine}."
+        )
+    return sorted(named, key=lambda kind: not kind.is_installed)
+
+
+def may_use_gpu(runtime: Runtime) -> bool:
+    return runtime.device != "cpu" and any(k.devices != ("cpu",) for k in capable_engines(runtime))
+
+
+def resolve(runtime: Runtime) -> Runtime:
+    """Replace each "auto", and refuse a choice that cannot run here."""
+    if runtime.threads is not None and runtime.threads < 1:
+        raise UsageError(f"threads is 1 or more, not {runtime.threads}.")
+    kinds = capable_engines(runtime)
+    cpu_anyway = runtime.device == "auto" and not may_use_gpu(runtime)
+    device = pick_device("cpu" if cpu_anyway else runtime.device)
+    for kind in kinds:
+        if device.partition(":")[0] in kind.devices:
+            return replace(runtime, engine=kind.name, device=device)
+    raise UsageError(
+        f"{runtime.precision} on the {kinds[0].name} engine runs on "
+        f"{' or '.join(kinds[0].devices)} only, not on {device}."
+    )
+
+
+def gains(runtime: Runtime) -> bool:
+    """Whether the precision is fp32, or faster than fp32 on this hardware."""
+    runtime = resolve(runtime)
+    return runtime.precision == "fp32" or runtime.precision in ENGINES[
+        runtime.engine
+    ].load().fast_precisions(runtime.device)
+
+
+def open_engine(network: Network, weights: Weights, runtime: Runtime) -> Engine:
+    """Make an engine. It keeps no reference to `weights`, and leaves them as they are."""
+    chosen = resolve(runtime)
+    if not gains(chosen):
+        warn(f"This {chosen.device} would gain nothing from {chosen.precision}, so fp32 is used.")
+        chosen = resolve(replace(runtime, device=chosen.device, precision="fp32", calibration=()))
+    return ENGINES[chosen.engine].load().open_engine(*fold_batch_norm(network, weights), chosen)

@@ -1,0 +1,1 @@
+"""DarknetGraph as an engine, on any device."""

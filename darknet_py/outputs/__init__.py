@@ -1,0 +1,1 @@
+"""Where `detect` puts its results: pictures, videos, label files, records and a window."""
