@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
@@ -42,11 +43,17 @@ def decode_where(head: Head, entries: Floats, where: np.ndarray, size: Pair) -> 
     return rows
 
 
-def likely_rows(network: Network, raws: Sequence[Floats], conf: float) -> Floats:
-    """Decode only the few anchors whose objectness passes."""
+def likely_rows(
+    network: Network, raws: Sequence[Floats], conf: float, objectness: Sequence[Floats | None] = ()
+) -> Floats:
+    """Decode only the few anchors whose objectness passes.
+
+    Where a head's `objectness` is given apart, its raw values need be there only where that passes.
+    """
     rows = []
-    for head, raw in zip(network.heads, raws, strict=True):
+    for head, raw, apart in zip_longest(network.heads, raws, objectness):
         entries = head.split_anchors(raw.transpose(1, 2, 0))
-        likely = entries[..., head.objectness_entry] > head.objectness_floor(conf)
+        scores = entries[..., head.objectness_entry] if apart is None else apart.transpose(1, 2, 0)
+        likely = scores > head.objectness_floor(conf)
         rows.append(decode_where(head, entries, likely, (network.width, network.height)))
     return np.concatenate(rows)

@@ -34,6 +34,10 @@ class TooManyCandidates(DarknetError):
     """A model fires in more places than NMS can settle in a few seconds."""
 
 
+class EngineUnavailable(DarknetError):
+    """This machine cannot run an engine, although it is installed."""
+
+
 class DarknetWarning(UserWarning):
     """Something that is accepted, but that the user probably wants to know."""
 

@@ -49,19 +49,25 @@ class Fit:
         margin = np.array([(width - w) / 2, (height - h) / 2, 0, 0], np.float32)
         return (boxes - margin) / np.array([w, h, w, h], np.float32)
 
+    def taps(self, picture: Pair) -> tuple[tuple[int, Taps], tuple[int, Taps]]:
+        """Across and then down: where the picture starts on the canvas, and its samples."""
+        axes = zip(picture, self.scaled, self.offset, self.canvas, strict=True)
+        across, down = (
+            (0, Taps(length, scaled, -offset, canvas))
+            if self.crops
+            else (offset, Taps(length, scaled, 0, scaled))
+            for length, scaled, offset, canvas in axes
+        )
+        return across, down
+
     def apply(self, pixels: Pixels) -> Floats:
         """Return the input: (channels, height, width), RGB, in 0..1, channels-last in memory."""
         rows, columns, channels = pixels.shape
-        (left, top), (w, h) = self.offset, self.scaled
+        (left, across), (top, down) = self.taps((columns, rows))
         canvas = np.empty((self.canvas[1], self.canvas[0], channels), np.float32)
-        if self.crops:
-            across = _Taps(columns, w, -left, self.canvas[0])
-            _resize(pixels, across, _Taps(rows, h, -top, self.canvas[1]), canvas)
-        else:
-            if self.scaled != self.canvas:
-                canvas.fill(PADDING)
-            inner = canvas[top : top + h, left : left + w]
-            _resize(pixels, _Taps(columns, w, 0, w), _Taps(rows, h, 0, h), inner)
+        if (across.count, down.count) != self.canvas:
+            canvas.fill(PADDING)
+        _resize(pixels, across, down, canvas[top : top + down.count, left : left + across.count])
         return canvas.transpose(2, 0, 1)
 
 
@@ -71,7 +77,7 @@ def rgb_order(channels: int) -> list[int]:
 
 
 @dataclass(frozen=True)
-class _Taps:
+class Taps:
     """The `count` samples from `first` on, of an axis resized from `source` to `scaled`."""
 
     source: int
@@ -91,19 +97,19 @@ class _Taps:
 
 
 @lru_cache(maxsize=64)
-def _row_plan(taps: _Taps) -> tuple[NDArray[np.intp], Floats]:
+def _row_plan(taps: Taps) -> tuple[NDArray[np.intp], Floats]:
     pairs, weights = taps.neighbours()
     return pairs, weights[:, None] / np.float32(255)
 
 
 @lru_cache(maxsize=64)
-def _column_plan(taps: _Taps, channels: int) -> tuple[NDArray[np.intp], Floats]:
+def _column_plan(taps: Taps, channels: int) -> tuple[NDArray[np.intp], Floats]:
     pairs, weights = taps.neighbours()
     indices = pairs.T[:, :, None] * channels + rgb_order(channels)
     return indices.reshape(2, -1), np.repeat(weights.T, channels, axis=1)
 
 
-def _resize(pixels: Pixels, across: _Taps, down: _Taps, out: Floats) -> None:
+def _resize(pixels: Pixels, across: Taps, down: Taps, out: Floats) -> None:
     """Darknet's bilinear resize. Libraries either sample other points or round the weights."""
     rows, row_weights = _row_plan(down)
     columns, column_weights = _column_plan(across, pixels.shape[2])

@@ -9,7 +9,7 @@ from typing import Protocol, cast
 
 from darknet_py.engines.base import Engine, Runtime
 from darknet_py.engines.devices import pick_device
-from darknet_py.errors import UsageError, require, suggest, warn
+from darknet_py.errors import EngineUnavailable, UsageError, require, suggest, warn
 from darknet_py.folding import fold_batch_norm
 from darknet_py.network import Network
 from darknet_py.weights import Weights
@@ -47,6 +47,7 @@ class EngineKind:
 ENGINES = {
     kind.name: kind
     for kind in (
+        EngineKind("native", "native.engine", ("cpu",), ("fp32",)),
         EngineKind("openvino", "openvino.engine", ("cpu",), PRECISIONS, extra="openvino"),
         EngineKind("torch", "torch.engine", ("cpu", "cuda", "mps"), ("fp32", "fp16", "bf16")),
     )
@@ -107,4 +108,11 @@ def open_engine(network: Network, weights: Weights, runtime: Runtime) -> Engine:
     if not gains(chosen):
         warn(f"This {chosen.device} would gain nothing from {chosen.precision}, so fp32 is used.")
         chosen = resolve(replace(runtime, device=chosen.device, precision="fp32", calibration=()))
-    return ENGINES[chosen.engine].load().open_engine(*fold_batch_norm(network, weights), chosen)
+    folded = fold_batch_norm(network, weights)
+    try:
+        return ENGINES[chosen.engine].load().open_engine(*folded, chosen)
+    except EngineUnavailable as error:
+        if runtime.engine != "auto":
+            raise EngineUnavailable(f"{error}. Use the torch engine.") from error
+        warn(f"{error}, so the slower torch engine is used.")
+        return open_engine(network, weights, replace(chosen, engine="torch"))

@@ -1,0 +1,85 @@
+"""Running one frame: the caller's thread, and helpers that sleep between frames."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+
+import numpy as np
+
+from darknet_py.engines.native.driver import LINE_WORDS, sleep_arguments
+from darknet_py.engines.native.planning import Interlude
+from darknet_py.engines.native.program import Workspace
+from darknet_py.engines.native.recording import InNumpy
+
+_SLICE_CYCLES = 500_000_000  # then the interpreter gets a turn, and with it Ctrl-C
+_ALL = 2**48  # more tasks than any stage has
+_Words = ctypes.c_int64 * 8
+
+
+class Crew:
+    """Threads that end with this object."""
+
+    def __init__(self, size: int) -> None:
+        self.process = os.getpid()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self.submit = self._jobs.put
+        for _ in range(size):
+            threading.Thread(target=_serve, args=[self._jobs], daemon=True).start()
+        weakref.finalize(self, self._jobs.put, None)
+
+
+def _serve(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
+    while job := jobs.get():
+        job()
+        del job  # it holds a workspace and a picture
+    jobs.put(None)
+
+
+class Pass:
+    """One frame's way through the stages. `keep` is what its arguments point into."""
+
+    def __init__(self, workspace: Workspace, threads: int, keep: object) -> None:
+        self._workspace, self._threads, self._keep = workspace, threads, keep
+        self._stages = workspace.program.plan.stages
+        # They are new for each frame, so that a helper that wakes too late finds all work done.
+        self._counters = np.zeros((len(self._stages), threads + 1, LINE_WORDS), np.int64)
+        self._address = self._counters.ctypes.data
+
+    def run(self, entry: int, crew: Crew | None) -> None:
+        """Go in by stage 0 or by stage 1, and on to the end."""
+        self._counters[1 - entry] = _ALL
+        first = 0
+        try:
+            for interlude in self._workspace.program.interludes:
+                self._share(first, interlude + 1, crew)
+                self._in_numpy(self._stages[interlude])
+                first = interlude + 1
+            self._share(first, len(self._stages), crew)
+        except BaseException:
+            self._counters[:] = _ALL  # calls the helpers off
+            raise
+
+    def _share(self, first: int, end: int, crew: Crew | None) -> None:
+        if crew and any(stage.tasks > 1 for stage in self._stages[first:end]):
+            for thread in range(1, self._threads):
+                crew.submit(partial(self._work, thread, first, end))
+        self._work(0, first, end)
+
+    def _work(self, thread: int, stage: int, end: int) -> None:
+        fixed = self._workspace.table_addresses[thread], self._address, thread, self._threads
+        while stage < end:
+            words = _Words(*fixed, stage, end, *sleep_arguments())
+            stage = self._workspace.program.drive(words, _SLICE_CYCLES)
+
+    def _in_numpy(self, stage: object) -> None:
+        assert isinstance(stage, Interlude) and stage.value
+        value, array = stage.value, self._workspace.array
+        assert isinstance(value.action, InNumpy)
+        with np.errstate(all="ignore"):
+            array(value)[...] = value.action.function(*map(array, value.inputs))

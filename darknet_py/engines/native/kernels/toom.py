@@ -1,0 +1,127 @@
+"""The matrices of Winograd's method, by Toom-Cook interpolation, and their use on vectors.
+
+For inputs d and a filter g, the outputs are outputs @ ((inputs @ d) * (filters @ g)).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from darknet_py.engines.native.language import Vector
+
+Matrix = NDArray[np.float64]
+
+# By the number of products. The last point, at infinity, is not listed. Pairs of opposite points
+# share their sums, and points near 1 keep the error low.
+_POINTS = {
+    3: (0, 1),
+    4: (0, 1, -1),
+    5: (0, 1, -1, 0.5),
+    6: (0, 0.75, -0.75, 1.5, -1.5),
+    7: (0, 1, -1, 0.5, -0.5, 2),
+    8: (0, 1, -1, 2, -2, 0.5, -0.5),
+    9: (0, 1, -1, 1.75, -1.75, 0.5, -0.5, 4),
+}
+
+
+class Scheme(NamedTuple):
+    """`tile` outputs of a filter with three taps."""
+
+    tile: int
+    stride: int
+
+    @property
+    def span(self) -> int:
+        """The inputs that they need, and also the products that they take."""
+        return (self.tile - 1) * self.stride + 3
+
+    @property
+    def inputs(self) -> Matrix:
+        return _matrices(self)[0]
+
+    @property
+    def filters(self) -> Matrix:
+        return _matrices(self)[1]
+
+    @property
+    def outputs(self) -> Matrix:
+        return _matrices(self)[2]
+
+
+def _interpolation(tile: int, taps: int) -> tuple[Matrix, Matrix, Matrix]:
+    products = tile + taps - 1
+
+    def powers(count: int) -> Matrix:
+        at_points = np.vander(np.array(_POINTS[products], float), count, increasing=True)
+        return np.vstack([at_points, np.eye(count)[-1]])
+
+    inputs = np.linalg.inv(powers(products)).T
+    # Moved to the filters, each row's last coefficient leaves exact binary fractions.
+    lead = np.array([[row[np.abs(row) > 1e-9][-1]] for row in inputs])
+    return (inputs / lead).round(12), powers(taps) * lead, powers(tile).T
+
+
+@cache
+def _matrices(scheme: Scheme) -> tuple[Matrix, Matrix, Matrix]:
+    tile, span = scheme.tile, scheme.span
+    if scheme.stride == 1:
+        return _interpolation(tile, 3)
+    # The outer taps are a filter of two on the even inputs. The middle one takes plain products.
+    inputs, filters, outputs = np.zeros((span, span)), np.zeros((span, 3)), np.zeros((tile, span))
+    even = tile + 1
+    inputs[:even, ::2], filters[:even, ::2], outputs[:, :even] = _interpolation(tile, 2)
+    inputs[even:, 1::2], filters[even:, 1], outputs[:, even:] = np.eye(tile), 1, np.eye(tile)
+    return inputs, filters, outputs
+
+
+def transform(matrix: Matrix, vectors: Sequence[Vector]) -> list[Vector]:
+    """matrix @ vectors, with the sums that opposite points share worked out once."""
+    matrix, vectors = matrix.copy(), list(vectors)
+    if len(matrix) < len(vectors):  # the points are its columns
+        for n in _twins(matrix.T):
+            vectors[n : n + 2] = vectors[n] + vectors[n + 1], vectors[n] - vectors[n + 1]
+            matrix[:, n], matrix[:, n + 1] = _halves(matrix[:, n], matrix[:, n + 1])
+        return [_combination(row, vectors) for row in matrix]
+    results: dict[int, Vector] = {}
+    for n in _twins(matrix):
+        alike, opposed = _halves(matrix[n], matrix[n + 1])
+        shared = _combination(alike, vectors)
+        # Taking a factor out of the rest makes each of the two results one fused multiply-add.
+        factor = opposed[np.flatnonzero(opposed)[-1]]
+        rest = _combination(opposed / factor, vectors)
+        results[n], results[n + 1] = _plus(shared, factor, rest), _plus(shared, -factor, rest)
+    return [results.get(n) or _combination(row, vectors) for n, row in enumerate(matrix)]
+
+
+def _halves(first: Matrix, second: Matrix) -> tuple[Matrix, Matrix]:
+    """The coefficients of `first` that have the same sign in `second`, and the others."""
+    return first * (first * second > 0), first * (first * second < 0)
+
+
+def _twins(rows: Matrix) -> list[int]:
+    """The rows that differ from the next only in some of their signs."""
+    return [
+        n
+        for n in range(len(rows) - 1)
+        if np.allclose(abs(rows[n]), abs(rows[n + 1]))
+        and all(half.any() for half in _halves(rows[n], rows[n + 1]))
+    ]
+
+
+def _combination(row: Matrix, vectors: Sequence[Vector]) -> Vector:
+    first, *others = sorted(np.flatnonzero(row).tolist(), key=lambda n: row[n] != 1)
+    total = vectors[first] if row[first] == 1 else vectors[first] * row[first]
+    for n in others:
+        total = _plus(total, row[n], vectors[n])
+    return total
+
+
+def _plus(total: Vector, factor: float, vector: Vector) -> Vector:
+    if abs(factor) == 1:
+        return total + vector if factor == 1 else total - vector
+    return total + vector * factor

@@ -1,0 +1,262 @@
+"""3x3 convolutions with a fifth to a half of the products, in three steps that stay in the cache.
+
+`spread` turns tiles of the input into spectra. A `multiply_...` kernel multiplies each position of
+the spectra by its own filters. `gather` turns those products into tiles of the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+from darknet_py.engines.native.formula import Formula
+from darknet_py.engines.native.kernels.addressing import Plane, finish
+from darknet_py.engines.native.kernels.block import Block, Prefetcher, multiply
+from darknet_py.engines.native.kernels.toom import Scheme, transform
+from darknet_py.engines.native.language import FloatPointer, Int, Table, Vector, loop, when
+
+# Arrays that are read side by side lie this many floats further apart than they have to, so that
+# they do not fall into the same sets of the cache.
+STAGGER = 16
+SPREAD_CHANNELS = 64  # at a time, so that the half-transformed tile fits the first cache
+
+
+class Tiles(NamedTuple):
+    """Tiles are numbered row by row. A task has a run of `each` of them."""
+
+    total: Int
+    across: Int
+    each: Int
+
+    def of_run(self, run: Int) -> tuple[Int, Int]:
+        return run * self.each, (run * self.each + self.each).at_most(self.total)
+
+
+class Spectra(NamedTuple):
+    """As (chunks of channels, positions, tiles, channels), with a copy for each run or for all."""
+
+    base: FloatPointer
+    chunk: Int
+    position: Int
+    run: Int  # 0 where each thread has its own
+
+
+def spread(
+    scheme: Scheme,
+    lanes: int,
+    task: Int,
+    *,
+    source: Plane,
+    height: Int,
+    width: Int,
+    channels: Int,
+    padding: Int,
+    zeros: FloatPointer,
+    tiles: Tiles,
+    spectra: Spectra,
+    chunk: Int,
+    piece: Int,
+    halfway: FloatPointer,
+) -> None:
+    span, advance = scheme.span, scheme.tile * scheme.stride
+    row_size = span * SPREAD_CHANNELS + STAGGER
+    first_tile, end = tiles.of_run(task)
+    with loop(first_tile, end) as tile:
+        top, left = (n * advance - padding for n in (tile // tiles.across, tile % tiles.across))
+        rows = [
+            (top + n).is_index_in(height).pick(source.at(top + n, Int(0)), zeros)
+            for n in range(span)
+        ]
+        slot = spectra.base + (task * spectra.run + (tile - first_tile) * chunk)
+        with loop(0, channels, piece) as first:
+            count = (channels - first).at_most(piece)
+            with loop(0, span) as x:
+                column, inside = halfway + x * SPREAD_CHANNELS, (left + x).is_index_in(width)
+                with when(inside), loop(0, count, lanes) as channel:
+                    offset = (left + x) * source.step + first + channel
+                    values = transform(scheme.inputs, [row.vector(offset, lanes) for row in rows])
+                    for n, value in enumerate(values):
+                        (column + channel)[n * row_size] = value
+                with when(~inside), loop(0, count, lanes) as channel:
+                    for n in range(span):
+                        (column + channel)[n * row_size] = Vector.full(0, lanes)
+            out = slot + (first // chunk * spectra.chunk + first % chunk)
+            with loop(0, span) as y, loop(0, count, lanes) as channel:
+                row = halfway + (y * row_size + channel)
+                values = [row.vector(x * SPREAD_CHANNELS, lanes) for x in range(span)]
+                place = out + (y * span * spectra.position + channel)
+                for value in transform(scheme.inputs, values):
+                    place[0], place = value, place + spectra.position
+
+
+class Products(NamedTuple):
+    """As (positions, tiles, filters of one panel)."""
+
+    base: FloatPointer
+    position: Int
+
+
+class Grouping(NamedTuple):
+    """A run's tiles go through the block in groups of its rows, and then the `rest`."""
+
+    block: Block
+    rest: int
+    chunk: int  # floats from one tile's channels to the next one's
+
+
+def _multiply_position(
+    grouping: Grouping,
+    grouped: Int,
+    spectra: FloatPointer,
+    filters: FloatPointer,
+    products: FloatPointer,
+    depth: Int,
+    earlier: FloatPointer | None,
+    each_turn: Callable[[], None],
+) -> None:
+    def group(block: Block, tile: Int) -> None:
+        out = products + tile * block.filters
+
+        def initial(row: int, first: int) -> Vector:
+            if earlier is None:
+                return Vector.full(0, block.lanes)
+            return (earlier + tile * block.filters).vector(row * block.filters + first, block.lanes)
+
+        sums, own = block.sums(initial), spectra + tile * grouping.chunk
+        pixels = [own + row * grouping.chunk for row in range(block.rows)]
+        multiply(block, sums, pixels, filters, depth, each_turn)
+        for n, total in enumerate(total for row in sums for total in row):
+            out[n * block.lanes] = total.get()
+
+    with loop(0, grouped, grouping.block.rows) as tile:
+        group(grouping.block, tile)
+    if grouping.rest:
+        group(grouping.block._replace(rows=grouping.rest), grouped)
+
+
+def multiply_stored(
+    grouping: Grouping,
+    task: Int,
+    *,
+    spectra: Spectra,
+    products: Products,
+    grouped: Int,
+    positions: Int,
+    depth: Int,
+    kernel: FloatPointer,
+    reach: Int,
+    pace: Int,
+) -> None:
+    """For large maps, with one panel of filters that were transformed when they were loaded."""
+    with loop(0, positions) as position:
+        filters = kernel + position * depth * grouping.block.filters
+        own = spectra.base + position * spectra.position
+        out = products.base + position * products.position
+        ahead = Prefetcher(filters + reach, pace)
+        _multiply_position(grouping, grouped, own, filters, out, depth, None, ahead)
+
+
+def multiply_fresh(
+    scheme: Scheme,
+    grouping: Grouping,
+    task: Int,
+    *,
+    spectra: Spectra,
+    products: Products,
+    grouped: Int,
+    panels: Int,
+    channels: Int,
+    kernel: FloatPointer,
+    mixes: FloatPointer,
+    filters: FloatPointer,
+    zeros: FloatPointer,
+    pace: Int,
+) -> None:
+    """For small maps, where transformed filters would be too many to keep or to fetch.
+
+    A task is a run of tiles by a panel. Its filters are transformed as they are used: a chunk of
+    channels and one row of positions at a time, which fit the first cache.
+    """
+    span, (block, _, chunk) = scheme.span, grouping
+    width, lanes = block.filters, block.lanes
+    position_size = chunk * width + STAGGER
+    panel = kernel + task % panels * channels * (9 * width)
+    with loop(0, channels, chunk) as first:
+        depth, plain = (channels - first).at_most(chunk), panel + first * (9 * width)
+        own = spectra.base + (task // panels * spectra.run + first // chunk * spectra.chunk)
+        ahead = Prefetcher(plain + depth * (9 * width), pace)
+        with loop(0, span) as y:
+            mix = [mixes.broadcast(y * 3 + n, lanes) for n in range(3)]
+            with loop(0, depth) as channel:
+                taps, out = plain + channel * (9 * width), filters + channel * width
+                for vector in range(0, width, lanes):
+                    columns = [
+                        [taps.vector((3 * ky + kx) * width + vector, lanes) for ky in range(3)]
+                        for kx in range(3)
+                    ]
+                    row = [a * mix[0] + b * mix[1] + c * mix[2] for a, b, c in columns]
+                    for n, value in enumerate(transform(scheme.filters, row)):
+                        out[n * position_size + vector] = value
+            with loop(0, span) as x:
+                position = y * span + x
+                out = products.base + position * products.position
+                _multiply_position(
+                    grouping,
+                    grouped,
+                    own + position * spectra.position,
+                    filters + x * position_size,
+                    out,
+                    depth,
+                    (first > 0).pick(out, zeros),
+                    ahead,
+                )
+
+
+def gather(
+    scheme: Scheme,
+    lanes: int,
+    formula: Formula,
+    halved: bool,
+    task: Int,
+    *,
+    result: Plane,
+    operands: list[Plane],
+    height: Int,
+    width: Int,
+    tiles: Tiles,
+    products: Products,
+    panels: Int,
+    first_filters: Table,
+    filters: Int,
+    bias: FloatPointer,
+    halfway: FloatPointer,
+) -> None:
+    """`height` and `width` are the result's, after any halving."""
+    span, pooled = scheme.span, 2 if halved else 1
+    side, row_size = scheme.tile // pooled, span * SPREAD_CHANNELS + STAGGER
+    first_tile, end = tiles.of_run(task // panels)
+    first = first_filters[task % panels]
+    with loop(first_tile, end) as tile:
+        top, left = tile // tiles.across * side, tile % tiles.across * side
+        own = products.base + (tile - first_tile) * filters
+        with loop(0, span) as x, loop(0, filters, lanes) as vector:
+            place, values = own + (x * products.position + vector), []
+            for _ in range(span):
+                values.append(place.vector(0, lanes))
+                place += products.position * span
+            for n, value in enumerate(transform(scheme.outputs, values)):
+                (halfway + (x * SPREAD_CHANNELS + vector))[n * row_size] = value
+        with loop(0, (height - top).at_most(side)) as y, loop(0, filters, lanes) as vector:
+            channel, rows = first + vector, []
+            for n in range(pooled):
+                row = halfway + ((y * pooled + n) * row_size + vector)
+                values = [row.vector(x * SPREAD_CHANNELS, lanes) for x in range(span)]
+                rows.append(transform(scheme.outputs, values))
+            shift = bias.vector(channel, lanes)
+            for n in range(side):
+                with when(left + n < width):
+                    others = [operand.at(top + y, left + n) for operand in operands]
+                    sums = [one for row in rows for one in row[n * pooled : (n + 1) * pooled]]
+                    values = [finish(formula, one + shift, others, channel) for one in sums]
+                    result.at(top + y, left + n)[channel] = reduce(Vector.maximum_or_nan, values)
