@@ -21,7 +21,7 @@ from darknet_py.engines.native.language import (
 from darknet_py.engines.native.steps import Step
 from darknet_py.engines.native.targets import host_family
 
-STAGE_WORDS = 4  # its tasks, the cycles of one, and where its calls start and end
+STAGE_WORDS = 5  # its tasks, its period, the cycles of a task, and where its calls start and end
 LINE_WORDS = 16  # from one counter to the next, so that no two share a pair of cache lines
 _SPINS = 4000  # some 0.1 ms, after which a thread that waits starts to sleep
 
@@ -48,19 +48,28 @@ def drive(
     stage, left = Counter(first), Counter(budget)
     with denormals_flushed(family), repeat() as stages:
         stages.stop_if(~(stage.get() < end))
-        tasks, cycles, calls, calls_end = (
+        tasks, period, cycles, calls, calls_end = (
             table[stage.get() * STAGE_WORDS + n] for n in range(STAGE_WORDS)
         )
         finished, done = counters + stage.get() * (threads + 1) * LINE_WORDS, Counter(0)
+        prepared = Counter(-1)
         with loop(thread, thread + threads) as turn:
             claimed = finished + (turn % threads + 1) * LINE_WORDS
             start, stop = share(tasks, turn % threads, threads)
+            # A thread that has begun gets to its last task about as soon, and has the data at hand.
+            begun = claimed.latest()
+            leave_it = (turn > thread) & (begun > 0) & (start + begun + 2 > stop)
             with repeat() as claims:
+                claims.stop_if(leave_it)
                 claims.stop_if(left.get() < 0)
                 claims.stop_if(~(start + claimed.latest() < stop))
                 task = start + claimed.fetch_and_add(1)
                 claims.stop_if(~(task < stop))
-                with loop(calls, calls_end, 2) as position:
+                skipped = Counter(0)
+                with when(prepared.get().equals(task // period)):
+                    skipped.set(2)
+                prepared.set(task // period)
+                with loop(calls + skipped.get(), calls_end, 2) as position:
                     call(table[position], table + table[position + 1], task)
                 done.set(done.get() + 1)
                 left.set(left.get() - cycles)

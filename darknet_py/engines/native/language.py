@@ -69,6 +69,9 @@ class Int:
     def __gt__(self, other: Int | int) -> Flag:
         return Int(other) < self
 
+    def equals(self, other: Int) -> Flag:
+        return Flag(_emit().icmp_signed("==", self.value, other.value))
+
     def is_index_in(self, length: Int) -> Flag:
         return Flag(_emit().icmp_unsigned("<", self.value, length.value))
 

@@ -8,17 +8,21 @@ from itertools import accumulate
 import numpy as np
 
 from darknet_py.arrays import Floats
-from darknet_py.engines.native.steps import Buffer, round_up
+from darknet_py.engines.native.steps import LINE, Buffer, round_up
 
-_LINE = 16  # floats in a cache line
 
 
 def allocate(sizes: Sequence[int]) -> list[Floats]:
     """Arrays of zeros that start on cache lines. As one allocation, they can get huge pages."""
-    starts = list(accumulate((round_up(size, _LINE) for size in sizes), initial=0))
-    whole = np.zeros(starts[-1] + _LINE, np.float32)
-    whole = whole[-whole.ctypes.data // whole.itemsize % _LINE :]
+    starts = list(accumulate((round_up(size, LINE) for size in sizes), initial=0))
+    whole = np.zeros(starts[-1] + LINE, np.float32)
+    whole = whole[-whole.ctypes.data // whole.itemsize % LINE :]
     return [whole[start : start + size] for start, size in zip(starts, sizes, strict=False)]
+
+
+def _is_alike(one: Buffer, other: Buffer) -> bool:
+    low, high = sorted((one.size, other.size))
+    return high < low * (4 if one.owner == "thread" else 1.15)
 
 
 class Slots:
@@ -49,16 +53,15 @@ class Slots:
     def _place(
         self, buffer: Buffer, freed: list[Buffer], geometry: Mapping[Buffer, object]
     ) -> None:
-        def drawbacks(earlier: Buffer) -> tuple[int, bool]:
-            growth = max(buffer.size - self.sizes[self.of[earlier]], 0)
-            return growth, geometry.get(earlier) != geometry.get(buffer)
-
-        if not freed:
+        # In a slot of another size, each thread would write where another one last read.
+        alike = [one for one in reversed(freed) if _is_alike(one, buffer)]
+        if not alike:
             self.of[buffer] = len(self.sizes)
             self.sizes.append(buffer.size)
             return
         # Of equals, the one that was freed last is the likeliest to be in the cache.
-        earlier = self.before[buffer] = min(reversed(freed), key=drawbacks)
+        earlier = min(alike, key=lambda one: geometry.get(one) != geometry.get(buffer))
+        self.before[buffer] = earlier
         freed.remove(earlier)
         slot = self.of[buffer] = self.of[earlier]
         self.sizes[slot] = max(self.sizes[slot], buffer.size)

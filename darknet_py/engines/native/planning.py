@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.engines.native import tiling
+from darknet_py.engines.native.kernels import tiling, winograd_stage
 from darknet_py.engines.native.fusing import Operation, fuse
 from darknet_py.engines.native.kernels import depthwise, direct, elementwise, entry, pooling
 from darknet_py.engines.native.kernels.addressing import Bands, Lists
@@ -91,7 +91,7 @@ class Plan:
         one, size = origin.action.convolution, (origin.shape[2], origin.shape[3])
         if not tiling.suits(one):
             return None
-        return tiling.choose_tiling(one, size, operation.halved, self.target)
+        return tiling.choose_tiling(one, size, operation.halved, self.target, self.threads)
 
     def _borders(self, operations: Sequence[Operation]) -> dict[Value, int]:
         borders: dict[Value, int] = {}
@@ -148,10 +148,8 @@ class Plan:
         one, target = source.convolution, self.target
         if chosen := self._tilings[result]:
             self._end_chain()
-            panels = self._keep(tiling.panels_for(source, chosen))
-            convolver = tiling.Convolver(job, panels, chosen, target, self.zeros)
-            cycles = one.kernel.count * job.result.height * job.result.width / (4 * target.lanes)
-            self.stages += convolver.stages(cycles, self.threads)
+            panels = self._keep(winograd_stage.panels_for(source, chosen))
+            self.stages.append(winograd_stage.stage(job, panels, chosen, target, self.zeros))
         elif depthwise.suits(one):
             lanes = target.lanes_for(one.filters)
             panels = self._keep(Panels(source, lanes, lanes, depthwise=True))

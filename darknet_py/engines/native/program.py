@@ -118,7 +118,7 @@ class Program:
         for number, stage in enumerate(stages):
             calls = len(words)
             words += [0] * (2 * len(stage.steps))
-            row = stage.tasks, int(stage.cycles / max(stage.tasks, 1)), calls, len(words)
+            row = stage.tasks, stage.period, int(stage.cycles / max(stage.tasks, 1)), calls, len(words)
             words[number * STAGE_WORDS : (number + 1) * STAGE_WORDS] = row
             self.first_arguments.append(len(words))
             for n, step in enumerate(stage.steps):

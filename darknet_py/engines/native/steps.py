@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+LINE = 16  # floats in a cache line
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -64,6 +66,7 @@ class Stage:
     steps: Sequence[Step]
     cycles: float  # an estimate, for all tasks together
     kept: list[Buffer] = field(default_factory=list)  # in use, although no step names them
+    period: int = 1  # so many tasks in a row can share what the first step left with their thread
 
     @property
     def buffers(self) -> list[Buffer]:

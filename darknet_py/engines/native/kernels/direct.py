@@ -19,12 +19,11 @@ from darknet_py.engines.native.kernels.block import (
 from darknet_py.engines.native.language import FloatPointer, Int, Table, Vector, loop, repeat
 from darknet_py.engines.native.layout import Job
 from darknet_py.engines.native.packing import Panels
-from darknet_py.engines.native.steps import Argument, Buffer, Step, divide_up
+from darknet_py.engines.native.steps import LINE, Argument, Buffer, Step, divide_up
 from darknet_py.engines.native.targets import Target
 from darknet_py.layers.convolution import Convolution
 
 _MOST_ROWS = 8  # each has a pointer, and x86 has few registers for those
-_LINE = 16  # floats in a cache line
 _COLD_WEIGHTS = 8192  # floats; fewer are not worth asking for ahead
 
 
@@ -147,7 +146,7 @@ def step(
             "depth": depth,
             "kernel": panels.kernel,
             "bias": panels.bias,
-            "pace": min(divide_up(block.unroll * block.filters, blocks_in_band), _LINE),
+            "pace": min(divide_up(block.unroll * block.filters, blocks_in_band), LINE),
         },
     )
 

@@ -25,7 +25,7 @@ _POINTS = {
     6: (0, 0.75, -0.75, 1.5, -1.5),
     7: (0, 1, -1, 0.5, -0.5, 2),
     8: (0, 1, -1, 2, -2, 0.5, -0.5),
-    9: (0, 1, -1, 1.75, -1.75, 0.5, -0.5, 4),
+    9: (1, -1, 2, -2, 0.625, -0.625, 0.25, -0.25),
 }
 
 
@@ -60,10 +60,8 @@ def _interpolation(tile: int, taps: int) -> tuple[Matrix, Matrix, Matrix]:
         at_points = np.vander(np.array(_POINTS[products], float), count, increasing=True)
         return np.vstack([at_points, np.eye(count)[-1]])
 
-    inputs = np.linalg.inv(powers(products)).T
-    # Moved to the filters, each row's last coefficient leaves exact binary fractions.
-    lead = np.array([[row[np.abs(row) > 1e-9][-1]] for row in inputs])
-    return (inputs / lead).round(12), powers(taps) * lead, powers(tile).T
+    # All the awkward factors fall to the inputs, so that a filter is cheap to transform.
+    return np.linalg.inv(powers(products)).T.round(12), powers(taps), powers(tile).T
 
 
 @cache
@@ -87,15 +85,17 @@ def transform(matrix: Matrix, vectors: Sequence[Vector]) -> list[Vector]:
             vectors[n : n + 2] = vectors[n] + vectors[n + 1], vectors[n] - vectors[n + 1]
             matrix[:, n], matrix[:, n + 1] = _halves(matrix[:, n], matrix[:, n + 1])
         return [_combination(row, vectors) for row in matrix]
+    # Each row is scaled last. Without that factor its coefficients are exact, and one of them is 1.
+    scales = [row[np.flatnonzero(row)[-1 if len(matrix) == len(vectors) else 0]] for row in matrix]
+    matrix = (matrix / np.array(scales)[:, None]).round(9)
     results: dict[int, Vector] = {}
     for n in _twins(matrix):
         alike, opposed = _halves(matrix[n], matrix[n + 1])
-        shared = _combination(alike, vectors)
-        # Taking a factor out of the rest makes each of the two results one fused multiply-add.
         factor = opposed[np.flatnonzero(opposed)[-1]]
-        rest = _combination(opposed / factor, vectors)
+        shared, rest = _combination(alike, vectors), _combination(opposed / factor, vectors)
         results[n], results[n + 1] = _plus(shared, factor, rest), _plus(shared, -factor, rest)
-    return [results.get(n) or _combination(row, vectors) for n, row in enumerate(matrix)]
+    plain = (results.get(n) or _combination(row, vectors) for n, row in enumerate(matrix))
+    return [one if scale == 1 else one * scale for one, scale in zip(plain, scales, strict=True)]
 
 
 def _halves(first: Matrix, second: Matrix) -> tuple[Matrix, Matrix]:

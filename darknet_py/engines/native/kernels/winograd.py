@@ -23,23 +23,24 @@ SPREAD_CHANNELS = 64  # at a time, so that the half-transformed tile fits the fi
 
 
 class Tiles(NamedTuple):
-    """Tiles are numbered row by row. A task has a run of `each` of them."""
+    """Tiles are numbered row by row. A task is a run of `each` of them by one panel of filters."""
 
     total: Int
     across: Int
     each: Int
+    panels: Int
 
-    def of_run(self, run: Int) -> tuple[Int, Int]:
-        return run * self.each, (run * self.each + self.each).at_most(self.total)
+    def of_task(self, task: Int) -> tuple[Int, Int]:
+        first = task // self.panels * self.each
+        return first, (first + self.each).at_most(self.total)
 
 
 class Spectra(NamedTuple):
-    """As (chunks of channels, positions, tiles, channels), with a copy for each run or for all."""
+    """A run's inputs, as (chunks of channels, positions, tiles, channels)."""
 
     base: FloatPointer
     chunk: Int
     position: Int
-    run: Int  # 0 where each thread has its own
 
 
 def spread(
@@ -61,14 +62,14 @@ def spread(
 ) -> None:
     span, advance = scheme.span, scheme.tile * scheme.stride
     row_size = span * SPREAD_CHANNELS + STAGGER
-    first_tile, end = tiles.of_run(task)
+    first_tile, end = tiles.of_task(task)
     with loop(first_tile, end) as tile:
         top, left = (n * advance - padding for n in (tile // tiles.across, tile % tiles.across))
         rows = [
             (top + n).is_index_in(height).pick(source.at(top + n, Int(0)), zeros)
             for n in range(span)
         ]
-        slot = spectra.base + (task * spectra.run + (tile - first_tile) * chunk)
+        slot = spectra.base + (tile - first_tile) * chunk
         with loop(0, channels, piece) as first:
             count = (channels - first).at_most(piece)
             with loop(0, span) as x:
@@ -76,6 +77,8 @@ def spread(
                 with when(inside), loop(0, count, lanes) as channel:
                     offset = (left + x) * source.step + first + channel
                     values = transform(scheme.inputs, [row.vector(offset, lanes) for row in rows])
+                    for row in rows:  # the next tile's
+                        (row + (offset + source.step * advance)).prefetch()
                     for n, value in enumerate(values):
                         (column + channel)[n * row_size] = value
                 with when(~inside), loop(0, count, lanes) as channel:
@@ -142,19 +145,20 @@ def multiply_stored(
     spectra: Spectra,
     products: Products,
     grouped: Int,
-    positions: Int,
-    depth: Int,
+    panels: Int,
+    channels: Int,
     kernel: FloatPointer,
-    reach: Int,
     pace: Int,
+    positions: Int,
 ) -> None:
-    """For large maps, with one panel of filters that were transformed when they were loaded."""
+    """For large maps, with filters that were transformed when they were loaded."""
+    size = channels * grouping.block.filters
     with loop(0, positions) as position:
-        filters = kernel + position * depth * grouping.block.filters
+        filters = kernel + (task % panels * positions + position) * size
         own = spectra.base + position * spectra.position
         out = products.base + position * products.position
-        ahead = Prefetcher(filters + reach, pace)
-        _multiply_position(grouping, grouped, own, filters, out, depth, None, ahead)
+        ahead = Prefetcher(filters + size, pace)
+        _multiply_position(grouping, grouped, own, filters, out, channels, None, ahead)
 
 
 def multiply_fresh(
@@ -168,6 +172,7 @@ def multiply_fresh(
     panels: Int,
     channels: Int,
     kernel: FloatPointer,
+    leading_taps: Table,
     mixes: FloatPointer,
     filters: FloatPointer,
     zeros: FloatPointer,
@@ -175,8 +180,8 @@ def multiply_fresh(
 ) -> None:
     """For small maps, where transformed filters would be too many to keep or to fetch.
 
-    A task is a run of tiles by a panel. Its filters are transformed as they are used: a chunk of
-    channels and one row of positions at a time, which fit the first cache.
+    They are transformed as they are used: a chunk of channels and one row of positions at a time,
+    which fit the first cache.
     """
     span, (block, _, chunk) = scheme.span, grouping
     width, lanes = block.filters, block.lanes
@@ -184,18 +189,21 @@ def multiply_fresh(
     panel = kernel + task % panels * channels * (9 * width)
     with loop(0, channels, chunk) as first:
         depth, plain = (channels - first).at_most(chunk), panel + first * (9 * width)
-        own = spectra.base + (task // panels * spectra.run + first // chunk * spectra.chunk)
+        own = spectra.base + first // chunk * spectra.chunk
         ahead = Prefetcher(plain + depth * (9 * width), pace)
         with loop(0, span) as y:
-            mix = [mixes.broadcast(y * 3 + n, lanes) for n in range(3)]
+            # Each row of the filters' matrix is 1 for its leading tap, and mixes in later ones.
+            lead = leading_taps[y] * (3 * width)
+            second, third = (mixes.broadcast(y * 3 + n, lanes) for n in (1, 2))
             with loop(0, depth) as channel:
                 taps, out = plain + channel * (9 * width), filters + channel * width
                 for vector in range(0, width, lanes):
-                    columns = [
-                        [taps.vector((3 * ky + kx) * width + vector, lanes) for ky in range(3)]
-                        for kx in range(3)
+                    row = [
+                        column.vector(lead, lanes)
+                        + column.vector(3 * width, lanes) * second
+                        + column.vector(6 * width, lanes) * third
+                        for column in (taps + (kx * width + vector) for kx in range(3))
                     ]
-                    row = [a * mix[0] + b * mix[1] + c * mix[2] for a, b, c in columns]
                     for n, value in enumerate(transform(scheme.filters, row)):
                         out[n * position_size + vector] = value
             with loop(0, span) as x:
@@ -226,7 +234,6 @@ def gather(
     width: Int,
     tiles: Tiles,
     products: Products,
-    panels: Int,
     first_filters: Table,
     filters: Int,
     bias: FloatPointer,
@@ -235,8 +242,8 @@ def gather(
     """`height` and `width` are the result's, after any halving."""
     span, pooled = scheme.span, 2 if halved else 1
     side, row_size = scheme.tile // pooled, span * SPREAD_CHANNELS + STAGGER
-    first_tile, end = tiles.of_run(task // panels)
-    first = first_filters[task % panels]
+    first_tile, end = tiles.of_task(task)
+    first = first_filters[task % tiles.panels]
     with loop(first_tile, end) as tile:
         top, left = tile // tiles.across * side, tile % tiles.across * side
         own = products.base + (tile - first_tile) * filters
@@ -257,6 +264,8 @@ def gather(
             for n in range(side):
                 with when(left + n < width):
                     others = [operand.at(top + y, left + n) for operand in operands]
+                    for plane in (result, *operands):  # the next tile's
+                        (plane.at(top + y, left + n + side) + channel).prefetch()
                     sums = [one for row in rows for one in row[n * pooled : (n + 1) * pooled]]
                     values = [finish(formula, one + shift, others, channel) for one in sums]
                     result.at(top + y, left + n)[channel] = reduce(Vector.maximum_or_nan, values)
