@@ -26,8 +26,7 @@ class Timings:
     load: float
     first_picture: float
     decode_file: float
-    resize: float | None  # a GPU does it along with the network
-    network: float
+    network: float  # from pixels, since engines resize them as they go
     nms: float | None
     frame: float
     stream_per_second: float | None
@@ -55,22 +54,16 @@ def measure(open_detector: Callable[[], Detector], picture: AnyPath) -> Timings:
     pixels = with_channels(load_picture(picture), network.channels)
     answer = detector.detect if network.heads else detector.classify
     first, frame = _once(lambda: answer(pixels)), _typical(lambda: answer(pixels))
-    decode, resize = (
-        _typical(lambda: load_picture(picture)),
-        _typical(lambda: detector.to_input(pixels)),
-    )
-    common = str(engine.runtime), load, first, decode
-    batch = detector.to_input(pixels)[None]
-    if not network.heads:
-        return Timings(*common, resize, _typical(lambda: engine.forward(batch)), None, frame, None)
-
+    common = str(engine.runtime), load, first, _typical(lambda: load_picture(picture))
     fit = fit_for(network, pixels)
+    if not network.heads:
+        return Timings(
+            *common, _typical(lambda: engine.outputs([pixels], [fit])), None, frame, None
+        )
+
     (rows,) = engine.rows([pixels], [fit], Settings.conf)
     nms = _typical(lambda: select(network.heads[-1], rows, fit, Settings(), None))
-    if engine.batch > 1:
-        stages = None, _typical(lambda: engine.rows([pixels], [fit], Settings.conf))
-    else:
-        stages = resize, _typical(lambda: engine.forward(batch))  # type: ignore[assignment]
+    running = _typical(lambda: engine.rows([pixels], [fit], Settings.conf))
     count = max(_STREAM, 4 * engine.workers * engine.batch)
     _, stream = (_once(lambda: list(detector.stream([picture] * count))) for _ in range(2))
-    return Timings(*common, *stages, nms, frame, 1000 * count / stream)
+    return Timings(*common, running, nms, frame, 1000 * count / stream)

@@ -50,10 +50,11 @@ def likely_rows(
 
     Where a head's `objectness` is given apart, its raw values need be there only where that passes.
     """
-    rows = []
+    rows = [np.empty((0, 5 + network.classes), np.float32)]
     for head, raw, apart in zip_longest(network.heads, raws, objectness):
         entries = head.split_anchors(raw.transpose(1, 2, 0))
         scores = entries[..., head.objectness_entry] if apart is None else apart.transpose(1, 2, 0)
         likely = scores > head.objectness_floor(conf)
-        rows.append(decode_where(head, entries, likely, (network.width, network.height)))
+        if likely.any():
+            rows.append(decode_where(head, entries, likely, (network.width, network.height)))
     return np.concatenate(rows)

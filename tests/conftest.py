@@ -15,6 +15,10 @@ settings.register_profile(
     phases=[Phase.generate],  # shrinking a network takes many minutes
     suppress_health_check=list(HealthCheck),
 )
+# For a long run by hand: --hypothesis-profile=endless, until it is stopped.
+settings.register_profile(
+    "endless", settings.get_profile("seeded"), derandomize=False, max_examples=10**9
+)
 settings.load_profile("seeded")
 
 

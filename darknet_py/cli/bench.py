@@ -13,11 +13,12 @@ from darknet_py.cli.options import PATH, Model, json_option, running_model
 from darknet_py.cli.terminal import note, say, table
 from darknet_py.engines.base import Runtime
 from darknet_py.engines.table import ENGINES, PRECISIONS, gains
+from darknet_py.network import Network
 
 
-def _gains(model: Model, precision: str) -> bool:
+def _gains(model: Model, network: Network, precision: str) -> bool:
     has_it = model.engine == "auto" or precision in ENGINES[model.engine].precisions
-    return has_it and gains(Runtime(model.engine, model.device, precision))
+    return has_it and gains(network, Runtime(model.engine, model.device, precision))
 
 
 @click.command("bench")
@@ -36,7 +37,8 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
     precisions = [model.precision]
     if click.get_current_context().get_parameter_source("precision") is ParameterSource.DEFAULT:
         wanted = [name for name in PRECISIONS if name != "int8" or model.calibration]
-        precisions = [name for name in wanted if _gains(model, name)]
+        network = model.load()[0]
+        precisions = [name for name in wanted if _gains(model, network, name)]
         if missing := [name for name in wanted if name not in precisions]:
             note(f"Not timed, since they gain nothing here: {', '.join(missing)}.")
     results = []
@@ -53,7 +55,6 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
         "load",
         "first picture",
         "decode file",
-        "resize",
         "network",
         "NMS",
         "frame",
@@ -63,5 +64,5 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
         [one.engine, *("-" if n is None else f"{n:.1f}" for n in astuple(one)[1:])]
         for one in results
     ]
-    say(table([heading, *rows], "<" + ">" * 8))
+    say(table([heading, *rows], "<" + ">" * 7))
     say("\nTimes are in ms. A frame is pixels in memory to results; files/s is a folder's rate.")

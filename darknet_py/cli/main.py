@@ -103,6 +103,8 @@ def _tune_process() -> None:
     # Freeing a large block teaches glibc to keep memory of that size. Otherwise it returns each
     # frame's arrays to the system, and faulting them in again takes as long as a small network.
     bytes(30 * 2**20)
+    # Starting up makes many objects that stay, and the collector would go over them often.
+    gc.set_threshold(50_000)
     # The last collection takes a tenth of a short run, and frees nothing.
     atexit.register(gc.freeze)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home folder

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from darknet_py.arrays import Floats
 from darknet_py.dnn.indices import as_indices
 from darknet_py.dnn.net import Net, cv2, darknet_files
 from darknet_py.errors import UsageError
+from darknet_py.sources.memory import from_rgb
 
 _OpenCvModel = cv2.dnn.DetectionModel
 
@@ -36,7 +38,7 @@ class DetectionModel:
         swapRB: bool = False,
         crop: bool = False,
     ) -> None:
-        self._input = {
+        self._input: dict[str, Any] = {
             "scalefactor": scale,
             "size": size,
             "mean": mean,
@@ -91,11 +93,22 @@ class DetectionModel:
         self._net.setInput(cv2.dnn.blobFromImage(frame, **self._input | {"scalefactor": scale}))
         return self._net.forward(self._net.getUnconnectedOutLayersNames())
 
+    def _quick_rows(self, frame: np.ndarray, score: float) -> Floats | None:
+        """With the usual settings, the engine takes the resized bytes and skips empty cells."""
+        given = self._input
+        is_usual = abs(np.ravel(given["scalefactor"])[0] * 255 - 1) < 1e-6 and all(given["size"])
+        is_picture = isinstance(frame, np.ndarray) and frame.dtype == np.uint8 and frame.size
+        if not (is_usual and is_picture) or given["crop"] or np.any(given["mean"]):
+            return None
+        pixels = np.atleast_3d(cv2.resize(frame, given["size"]))
+        return self._net.rows_reaching(pixels if given["swapRB"] else from_rgb(pixels), score)
+
     def detect(
         self, frame: np.ndarray, confThreshold: float = 0.5, nmsThreshold: float = 0
     ) -> tuple[Any, Any, Any]:
         """Return class ids, scores, and boxes as left, top, width and height."""
-        rows = np.concatenate(self.predict(frame))
+        rows = self._quick_rows(frame, confThreshold)
+        rows = np.concatenate(self.predict(frame)) if rows is None else rows
         rows = rows[np.unique(np.flatnonzero(rows[:, 5:] >= confThreshold) // (rows.shape[1] - 5))]
         classes, scores = rows[:, 5:].argmax(1), rows[:, 5:].max(1)
         size = np.array(frame.shape[1::-1], np.int32)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from darknet_py.arrays import Floats, Pair
+from darknet_py.arrays import Floats, Pair, Pixels
 from darknet_py.boxes import scale_of, to_corners
 from darknet_py.decoding import decode_where
 from darknet_py.detection.nms import suppress
@@ -22,8 +22,10 @@ from darknet_py.engines.base import Engine, Runtime
 from darknet_py.engines.devices import pick_device
 from darknet_py.engines.table import open_engine
 from darknet_py.errors import UsageError, import_cv2, suggest
+from darknet_py.fitting import Fit
 from darknet_py.layers import Head
 from darknet_py.layers.base import usable
+from darknet_py.layers.heads import Region
 from darknet_py.network import parse_cfg
 from darknet_py.weights import read_weights
 
@@ -31,6 +33,7 @@ cv2 = import_cv2()
 
 _TARGET_CPU, _TARGET_CUDA_FP16 = 0, 7
 _SIZES_KEPT = 4
+_JUST_UNDER = 0.999
 
 
 def darknet_files(
@@ -119,13 +122,11 @@ class Net:
             raise UsageError(
                 f"Expected a blob of shape (B, {channels}, H, W), but got {np.shape(blob)}."
             )
-        # One copy both frees the caller's array and puts the channels last, as engines want them.
-        pixels = np.stack([cv2.merge(list(image.astype(np.float32, copy=False))) for image in blob])
-        pixels = pixels.reshape(*pixels.shape[:3], channels)
+        copy = np.array(blob, np.float32)  # the caller may fill the array again
         if scalefactor != 1 or np.any(mean):
-            means = np.append(mean, np.zeros(channels))[:channels]
-            pixels = ((pixels - means) * scalefactor).astype(np.float32)
-        self._blob, self._heads = pixels.transpose(0, 3, 1, 2), None
+            means = np.append(mean, np.zeros(channels))[:channels, None, None]
+            copy = ((copy - means) * scalefactor).astype(np.float32)
+        self._blob, self._heads = copy, None
 
     def forward(self, outputName: str | Sequence[str] | None = None, **keywords: Any) -> Any:
         """Return one layer's output, by default the last head's, or a tuple for several names."""
@@ -137,6 +138,22 @@ class Net:
             result = tuple(self._output(self.getLayer(name)) for name in names)
         self._ticks = cv2.getTickCount() - began
         return result
+
+    def rows_reaching(self, pixels: Pixels, score: float) -> Floats | None:
+        """As the heads' joined outputs, for a BGR picture that is scaled to 0..1 as it is.
+
+        Rows in which no class can reach `score` are left out. None means that this cannot be done.
+        """
+        network, size = self._network, (pixels.shape[1], pixels.shape[0])
+        thresholds = {(usable(head.thresh), usable(head.nms_threshold)) for head in network.heads}
+        fits = self._weights is not None and pixels.shape[2] == network.channels
+        if not fits or network.has_tree or len(thresholds) != 1 or thresholds.pop()[1] > 0:
+            return None
+        head, began = network.heads[-1], cv2.getTickCount()
+        floor = max(score, usable(head.thresh)) * _JUST_UNDER
+        (rows,) = self._engine(*size, self._target).rows([pixels], [Fit(size, size)], floor)
+        self._ticks = cv2.getTickCount() - began
+        return _as_opencv(head, rows, size)
 
     def _open_engine(self, width: int, height: int, target: int | None) -> Engine:
         assert self._weights is not None
@@ -171,9 +188,22 @@ def _as_path(given: Any, name: str, stack: ExitStack) -> Path:
 
 
 def _opencv_rows(head: Head, raw: Floats, size: Pair) -> Floats:
-    """Boxes as fractions, objectness, and final scores, of which the low ones are zeroed."""
     entries = head.split_anchors(raw.transpose(1, 2, 0))
-    rows = decode_where(head, entries, np.ones(entries.shape[:3], bool), size)
+    everywhere = np.ones(entries.shape[:3], bool)
+    if isinstance(head, Region):
+        return _as_opencv(head, decode_where(head, entries, everywhere, size), size)
+    # Most of the work is in class scores, which end as zeros wherever objectness is low.
+    rows = np.zeros((everywhere.size, 5 + head.classes), np.float32)
+    rows[:, :5] = decode_where(head, entries[..., : head.objectness_entry + 1], everywhere, size)
+    rows[:, :4] /= scale_of(*size)
+    likely = rows[:, 4] > usable(head.thresh)
+    decoded = decode_where(head, entries, likely.reshape(everywhere.shape), size)
+    rows[likely] = _as_opencv(head, decoded, size)
+    return rows
+
+
+def _as_opencv(head: Head, rows: Floats, size: Pair) -> Floats:
+    """Boxes as fractions, objectness, and final scores, of which the low ones are zeroed."""
     rows[:, :4] /= scale_of(*size)
     scores = head.scores(rows)
     scores *= scores > usable(head.thresh)

@@ -22,7 +22,7 @@ class EngineModule(Protocol):
         """Make the engine. Batch norm is folded, and each layer's tensors are made on demand."""
 
     def fast_precisions(self, device: str) -> list[str]:
-        """The lower precisions that are faster on this device than the default engine's fp32."""
+        """The lower precisions that this device has arithmetic for."""
 
 
 @dataclass(frozen=True)
@@ -94,20 +94,29 @@ def resolve(runtime: Runtime) -> Runtime:
     )
 
 
-def gains(runtime: Runtime) -> bool:
-    """Whether the precision is fp32, or faster than fp32 on this hardware."""
-    runtime = resolve(runtime)
-    return runtime.precision == "fp32" or runtime.precision in ENGINES[
-        runtime.engine
-    ].load().fast_precisions(runtime.device)
+def gains(network: Network, runtime: Runtime) -> bool:
+    """Whether the precision is fp32, or faster here than fp32 with the same choice of engine."""
+    chosen = resolve(runtime)
+    if chosen.precision == "fp32":
+        return True
+    if (runtime.engine, chosen.device) == ("auto", "cpu"):
+        from darknet_py.engines.native.rivals import is_outrun
+
+        if not is_outrun(network, chosen.precision):
+            return False
+    return chosen.precision in ENGINES[chosen.engine].load().fast_precisions(chosen.device)
 
 
 def open_engine(network: Network, weights: Weights, runtime: Runtime) -> Engine:
     """Make an engine. It keeps no reference to `weights`, and leaves them as they are."""
     chosen = resolve(runtime)
-    if not gains(chosen):
-        warn(f"This {chosen.device} would gain nothing from {chosen.precision}, so fp32 is used.")
-        chosen = resolve(replace(runtime, device=chosen.device, precision="fp32", calibration=()))
+    runtime = replace(runtime, device=chosen.device)
+    if not gains(network, runtime):
+        warn(
+            f"On this {chosen.device}, the model would gain nothing from {chosen.precision}, "
+            "so fp32 is used."
+        )
+        chosen = resolve(replace(runtime, precision="fp32", calibration=()))
     folded = fold_batch_norm(network, weights)
     try:
         return ENGINES[chosen.engine].load().open_engine(*folded, chosen)

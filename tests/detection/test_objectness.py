@@ -55,15 +55,15 @@ HEADS = {
 def test_every_score_above_the_threshold_is_found(head, engine):
     Path("x.tree").write_text("a -1\nb -1\nc 1\n")
     keys, entries, scores_of = HEADS[head]
-    filters = 2 * (entries + CLASSES)
+    filters = 4 * (entries + CLASSES)
     network = parse_cfg_text(
         f"[net]\nwidth={SIDE}\nheight={SIDE}\nchannels=6\n[conv]\nfilters={filters}\n"
-        f"activation=linear\n{keys}\nclasses={CLASSES}\nnum=2\nanchors=1,1,2,2"
+        f"activation=linear\n{keys}\nclasses={CLASSES}\nnum=4\nanchors=1,1,2,2,3,3,4,4"
     )
     rng = np.random.default_rng(0)
     kernel = rng.normal(0, 2, (filters, 6)).astype(np.float32)
     # Most cells are empty, as in real pictures.
-    bias = -kernel.sum(1) / 2 - 2 * (np.arange(filters) % (entries + CLASSES) == entries - 1)
+    bias = -kernel.sum(1) / 2 - 3 * (np.arange(filters) % (entries + CLASSES) == entries - 1)
     weights = Weights({0: {"kernel": kernel[:, :, None, None], "bias": bias.astype(np.float32)}})
     detector = open_detector(engine, network, weights)
     for conf in (0.05, 0.15, 0.25):

@@ -188,7 +188,7 @@ def untuned():
 def precision():
     job = models.job("yolov4-tiny", 416)
     kinds = {"fp32": "ours_frame", "bf16": "ours_bf16", "int8": "ours_int8"}
-    if not gains(Runtime(device="cpu", precision="bf16")):
+    if not gains(None, Runtime(device="cpu", precision="bf16")):
         del kinds["bf16"]
     got, rows = in_process(job, ["opencv_frame", *kinds.values()], PEERS), []
     for kind, contestant in kinds.items():

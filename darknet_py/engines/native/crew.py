@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from queue import SimpleQueue
 import numpy as np
 
 from darknet_py.engines.native.driver import LINE_WORDS, sleep_arguments
+from darknet_py.engines.native.kernels.entry import Entry
 from darknet_py.engines.native.planning import Interlude
 from darknet_py.engines.native.program import Workspace
 from darknet_py.engines.native.recording import InNumpy
@@ -23,15 +23,25 @@ _Words = ctypes.c_int64 * 8
 
 
 class Crew:
-    """Threads that end with this object."""
+    """The threads of one engine in one process. Its helpers end with it."""
 
     def __init__(self, size: int) -> None:
-        self.process = os.getpid()
+        self._size = size
+        self._passes: set[_Pass] = set()
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self.submit = self._jobs.put
-        for _ in range(size):
+        for _ in range(size - 1):
             threading.Thread(target=_serve, args=[self._jobs], daemon=True).start()
         weakref.finalize(self, self._jobs.put, None)
+
+    def run(self, workspace: Workspace, way_in: Entry, most: int) -> None:
+        """Run a frame on up to `most` threads. Callers at the same time share the helpers out."""
+        threads = max(min(most, self._size // (len(self._passes) + 1)), 1)
+        frame = _Pass(workspace, way_in, threads, self._jobs.put)
+        try:
+            self._passes.add(frame)
+            frame.run()
+        finally:
+            self._passes.discard(frame)
 
 
 def _serve(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
@@ -41,34 +51,40 @@ def _serve(jobs: SimpleQueue[Callable[[], None] | None]) -> None:
     jobs.put(None)
 
 
-class Pass:
-    """One frame's way through the stages. `keep` is what its arguments point into."""
+class _Pass:
+    """One frame's way through the stages. It keeps alive all that its threads can reach."""
 
-    def __init__(self, workspace: Workspace, threads: int, keep: object) -> None:
-        self._workspace, self._threads, self._keep = workspace, threads, keep
+    def __init__(
+        self,
+        workspace: Workspace,
+        way_in: Entry,
+        threads: int,
+        submit: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._workspace, self._way_in = workspace, way_in
+        self._threads, self._submit = threads, submit
         self._stages = workspace.program.plan.stages
         # They are new for each frame, so that a helper that wakes too late finds all work done.
         self._counters = np.zeros((len(self._stages), threads + 1, LINE_WORDS), np.int64)
         self._address = self._counters.ctypes.data
 
-    def run(self, entry: int, crew: Crew | None) -> None:
-        """Go in by stage 0 or by stage 1, and on to the end."""
-        self._counters[1 - entry] = _ALL
+    def run(self) -> None:
+        self._counters[1 - self._way_in.stage] = _ALL
         first = 0
         try:
             for interlude in self._workspace.program.interludes:
-                self._share(first, interlude + 1, crew)
+                self._share(first, interlude + 1)
                 self._in_numpy(self._stages[interlude])
                 first = interlude + 1
-            self._share(first, len(self._stages), crew)
+            self._share(first, len(self._stages))
         except BaseException:
             self._counters[:] = _ALL  # calls the helpers off
             raise
 
-    def _share(self, first: int, end: int, crew: Crew | None) -> None:
-        if crew and any(stage.tasks > 1 for stage in self._stages[first:end]):
+    def _share(self, first: int, end: int) -> None:
+        if any(stage.tasks > 1 for stage in self._stages[first:end]):
             for thread in range(1, self._threads):
-                crew.submit(partial(self._work, thread, first, end))
+                self._submit(partial(self._work, thread, first, end))
         self._work(0, first, end)
 
     def _work(self, thread: int, stage: int, end: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ import numpy as np
 from darknet_py.arrays import Floats
 from darknet_py.engines.native.steps import LINE, Buffer, round_up
 
+_UNCACHED = 1_000_000  # floats
 
 
 def allocate(sizes: Sequence[int]) -> list[Floats]:
@@ -21,8 +23,12 @@ def allocate(sizes: Sequence[int]) -> list[Floats]:
 
 
 def _is_alike(one: Buffer, other: Buffer) -> bool:
+    """In a slot of another size, each thread would write where another one last read.
+
+    That does not matter for a thread's own buffers, nor for those that outgrow the caches.
+    """
     low, high = sorted((one.size, other.size))
-    return high < low * (4 if one.owner == "thread" else 1.15)
+    return one.owner == "thread" or low > _UNCACHED or high < low * 1.15
 
 
 class Slots:
@@ -53,14 +59,19 @@ class Slots:
     def _place(
         self, buffer: Buffer, freed: list[Buffer], geometry: Mapping[Buffer, object]
     ) -> None:
-        # In a slot of another size, each thread would write where another one last read.
         alike = [one for one in reversed(freed) if _is_alike(one, buffer)]
         if not alike:
             self.of[buffer] = len(self.sizes)
             self.sizes.append(buffer.size)
             return
+
+        def drawbacks(earlier: Buffer) -> tuple[float, bool]:
+            room = self.sizes[self.of[earlier]]
+            misfit = round(abs(math.log(room / buffer.size)))
+            return misfit, geometry.get(earlier) != geometry.get(buffer)
+
         # Of equals, the one that was freed last is the likeliest to be in the cache.
-        earlier = min(alike, key=lambda one: geometry.get(one) != geometry.get(buffer))
+        earlier = min(alike, key=drawbacks)
         self.before[buffer] = earlier
         freed.remove(earlier)
         slot = self.of[buffer] = self.of[earlier]

@@ -55,6 +55,11 @@ class Panels:
         return np.minimum(firsts, self.source.convolution.channels - self.depth)
 
     @property
+    def identity(self) -> object:
+        arrays = [None if x is None else x.tobytes() for x in (self.chosen, self.spectrum)]
+        return self.source, self.width, self.lanes, self.channels_first, self.depthwise, *arrays
+
+    @property
     def is_reversible(self) -> bool:
         return self.chosen is None and self.spectrum is None and self.depth == self._own_depth
 

@@ -10,9 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.engines.native.kernels import tiling, winograd_stage
 from darknet_py.engines.native.fusing import Operation, fuse
-from darknet_py.engines.native.kernels import depthwise, direct, elementwise, entry, pooling
+from darknet_py.engines.native.kernels import (
+    depthwise,
+    direct,
+    elementwise,
+    entry,
+    pooling,
+    tiling,
+    winograd_stage,
+)
 from darknet_py.engines.native.kernels.addressing import Bands, Lists
 from darknet_py.engines.native.layout import Job, Layout, Map
 from darknet_py.engines.native.packing import Panels
@@ -67,7 +74,7 @@ class Plan:
     ) -> None:
         self.target, self.threads = target, threads
         self.stages: list[Stage] = []
-        self.panels: list[Panels] = []
+        self._panels: dict[object, Panels] = {}
         self.zeros = Buffer(target.lanes, "engine")
         self._lists, self._chain = Lists(), list[Piece]()
 
@@ -82,6 +89,7 @@ class Plan:
         for operation in operations:
             self._add(operation)
         self._end_chain()
+        self.panels = list(self._panels.values())
         self.outputs = [self._gates.get(value) or Output(value) for value in results]
 
     def _choose_tiling(self, operation: Operation) -> tiling.Tiling | None:
@@ -113,11 +121,8 @@ class Plan:
         picture = self.picture
         cycles = 4 * picture.height * picture.width
         tasks = self._tasks(cycles, picture.height)
-        if picture.channels <= entry.MOST_CHANNELS:
-            steps = entry.floats_step(picture, tasks), entry.bytes_step(picture, tasks, self.target)
-            self.stages += [Stage(tasks, [step], cycles) for step in steps]
-        else:  # NumPy fills it
-            self.stages += [Stage(0, [], 0, [picture.buffer]) for _ in range(2)]
+        steps = entry.steps(picture, tasks, self.target)
+        self.stages += [Stage(tasks, [step], cycles) for step in steps]
 
     def _add(self, operation: Operation) -> None:
         origin, layout = operation.origin, self.layout
@@ -138,7 +143,7 @@ class Plan:
         elif isinstance(action, InNumpy):
             self._end_chain()
             buffers = [one.buffer for one in (*sources, job.result)]
-            self.stages.append(Interlude(0, [], 0, buffers, operation.result))
+            self.stages.append(Interlude(0, [], 0, buffers, value=operation.result))
 
     def _evaluate(self, job: Job, resample: Resample | None) -> None:
         step = partial(elementwise.step, job, resample, self.target, self._lists)
@@ -203,8 +208,8 @@ class Plan:
         self.stages.append(Stage(bands * splits, steps, cycles))
 
     def _keep(self, panels: Panels) -> Panels:
-        self.panels.append(panels)
-        return panels
+        """Layers that share their weights share the packed ones too, if they read them alike."""
+        return self._panels.setdefault(panels.identity, panels)
 
     def _append(self, piece: Piece) -> None:
         """A piece joins the one before it if it can. A band then goes through both while hot."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from darknet_py.engines.native import memory
 from darknet_py.engines.native.compiler import address_of
 from darknet_py.engines.native.driver import STAGE_WORDS, driver_step
 from darknet_py.engines.native.kernels.elementwise import clear_border
+from darknet_py.engines.native.kernels.entry import Entry
 from darknet_py.engines.native.layout import Map
 from darknet_py.engines.native.packing import Panels
 from darknet_py.engines.native.planning import Interlude, Plan
@@ -77,7 +78,9 @@ class Program:
         plan = self.plan
         used = [one for stage in plan.stages for one in stage.buffers]
         used += [plan.layout[output.value].buffer for output in plan.outputs]
-        buffers = list(dict.fromkeys(one for one in used if one.owner == "engine"))
+        # The small ones lie together, so that the threads that pack weights fault their pages in.
+        constants = dict.fromkeys(one for one in used if one.owner == "engine")
+        buffers = sorted(constants, key=lambda one: one.content is None)
         arrays = memory.allocate([one.size for one in buffers])
         self.constants = dict(zip(buffers, arrays, strict=True))
         for buffer, array in self.constants.items():
@@ -118,7 +121,13 @@ class Program:
         for number, stage in enumerate(stages):
             calls = len(words)
             words += [0] * (2 * len(stage.steps))
-            row = stage.tasks, stage.period, int(stage.cycles / max(stage.tasks, 1)), calls, len(words)
+            row = (
+                stage.tasks,
+                stage.period,
+                int(stage.cycles / max(stage.tasks, 1)),
+                calls,
+                len(words),
+            )
             words[number * STAGE_WORDS : (number + 1) * STAGE_WORDS] = row
             self.first_arguments.append(len(words))
             for n, step in enumerate(stage.steps):
@@ -152,6 +161,14 @@ class Workspace:
         self.tables[:, places] += starts[len(shared) :].reshape(threads, len(own))[:, slots]
         self.table_addresses = [table.ctypes.data for table in self.tables]
         self._views: dict[Map, Floats] = {}
+
+    def prepare(self, way_in: Entry, floors: Sequence[float]) -> None:
+        """Set a frame's input, and for each head the objectness up to which it needs no scores."""
+        start = self.program.first_arguments[way_in.stage]
+        self.tables[:, start : start + len(way_in.arguments)] = way_in.arguments
+        for output, floor in zip(self.program.plan.outputs, floors, strict=True):
+            if output.floor:
+                self.memory(output.floor).fill(floor)
 
     def memory(self, buffer: Buffer) -> Floats:
         if buffer.owner == "engine":

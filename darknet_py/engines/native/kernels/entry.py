@@ -24,8 +24,16 @@ from darknet_py.engines.native.steps import Argument, Buffer, Step
 from darknet_py.engines.native.targets import Target
 from darknet_py.fitting import PADDING, Fit, Taps, rgb_order
 
-MOST_CHANNELS = 4  # a pixel is resized as one short vector
+_PIXEL = 4  # channels at most, since a pixel is resized as one short vector
 _LONGEST_ROW = 2**16  # bytes
+
+
+class Entry(NamedTuple):
+    """A frame's input, for the first or the second of `steps`."""
+
+    stage: int
+    arguments: list[int]  # the first ones of that step
+    arrays: object  # what those point into
 
 
 class Samples(NamedTuple):
@@ -38,20 +46,22 @@ class Samples(NamedTuple):
 
 
 def copy_floats(
-    channels: int,
+    unroll: int,
     task: Int,
     *,
     source: Plane,
     plane: Int,
+    channels: Int,
     result: Plane,
     tasks: Int,
     height: Int,
     width: Int,
 ) -> None:
-    with loop(*share(height, task, tasks)) as y, loop(0, width) as x:
-        pixel, out = source.at(y, x), result.at(y, x)
-        for channel in range(channels):
-            out[channel] = pixel.vector(plane * channel, 1)
+    with loop(*share(height, task, tasks)) as y, loop(0, channels, unroll) as first:
+        row, out = source.at(y, Int(0)) + first * plane, result.at(y, Int(0)) + first
+        with loop(0, width) as x:
+            for n in range(unroll):
+                (out + x * channels)[n] = (row + x * source.step).vector(plane * n, 1)
 
 
 def fit_bytes(
@@ -88,64 +98,59 @@ def fit_bytes(
             for wanted, order in ((swaps > 0, rgb_order(channels)), (swaps < 1, range(channels))):
                 with when(wanted), loop(0, columns.end - columns.first) as x:
                     left, right = (
-                        blended.vector(columns.neighbours[x * 2 + n], MOST_CHANNELS)
-                        * columns.weights.broadcast(x * 2 + n, MOST_CHANNELS)
+                        blended.vector(columns.neighbours[x * 2 + n], _PIXEL)
+                        * columns.weights.broadcast(x * 2 + n, _PIXEL)
                         for n in (0, 1)
                     )
                     out[(columns.first + x) * channels] = (left + right).reordered(order)
 
 
-def _sizes(result: Map, tasks: int) -> dict[str, Argument]:
-    plane: Argument = result.plane()
-    return {"result": plane, "tasks": tasks, "height": result.height, "width": result.width}
-
-
-def floats_step(result: Map, tasks: int) -> Step:
-    """Its first arguments are those that `floats_arguments` gives for each frame."""
-    source: Argument = dict.fromkeys(Plane._fields, 0)
-    return Step(
-        copy_floats, (result.channels,), {"source": source, "plane": 0, **_sizes(result, tasks)}
+def steps(result: Map, tasks: int, target: Target) -> tuple[Step, Step]:
+    """For a map without gaps between its pixels. Each frame fills in the zeros."""
+    sizes: dict[str, Argument] = {
+        "result": result.plane(),
+        "tasks": tasks,
+        "height": result.height,
+        "width": result.width,
+    }
+    floats: dict[str, Argument] = {
+        "source": dict.fromkeys(Plane._fields, 0),
+        "plane": 0,
+        "channels": result.channels,
+    }
+    picture: dict[str, Argument] = {
+        **dict.fromkeys(["pixels", "pitch", "length", "swaps"], 0),
+        "rows": dict.fromkeys(Samples._fields, 0),
+        "columns": dict.fromkeys(Samples._fields, 0),
+        "blended": Buffer(_LONGEST_ROW + _PIXEL, "thread"),
+    }
+    channels = result.channels if result.channels <= _PIXEL else 1
+    return (
+        Step(copy_floats, (channels,), floats | sizes),
+        Step(fit_bytes, (channels, target.lanes), picture | sizes),
     )
 
 
-def floats_arguments(image: Floats) -> list[int]:
+def from_floats(image: Floats) -> Entry:
+    image = image if image.flags.aligned else image.copy()
     plane, row, step = (stride // image.itemsize for stride in image.strides)
-    return [image.ctypes.data, row, step, plane]
+    return Entry(0, [image.ctypes.data, row, step, plane], image)
 
 
-def bytes_step(result: Map, tasks: int, target: Target) -> Step:
-    """Its first arguments are those that `bytes_arguments` gives for each frame."""
-    samples: Argument = dict.fromkeys(Samples._fields, 0)
-    arguments: dict[str, Argument] = {
-        **dict.fromkeys(["pixels", "pitch", "length", "swaps"], 0),
-        "rows": samples,
-        "columns": samples,
-        **_sizes(result, tasks),
-        "blended": Buffer(_LONGEST_ROW + MOST_CHANNELS, "thread"),
-    }
-    return Step(fit_bytes, (result.channels, target.lanes), arguments)
-
-
-def can_fit(pixels: Pixels) -> bool:
-    return pixels.shape[2] <= MOST_CHANNELS and pixels.shape[1] * MOST_CHANNELS <= _LONGEST_ROW
-
-
-def bytes_arguments(pixels: Pixels, fit: Fit) -> tuple[list[int], object]:
-    """The arguments, and the arrays that must be kept alive while they are in use."""
+def from_picture(pixels: Pixels, fit: Fit) -> Entry:
     height, width, channels = pixels.shape
+    if channels > _PIXEL or width * _PIXEL > _LONGEST_ROW:
+        return from_floats(fit.apply(pixels))
     swaps = not (channels == 3 and pixels.strides[2] == -1)  # a BGR view of RGB bytes
     pixels = pixels if swaps else pixels[:, :, ::-1]
-    if pixels.strides[2] != 1 or not channels <= pixels.strides[1] <= MOST_CHANNELS:
-        pixels = pixels.copy()
-    pitch, step, _ = pixels.strides
+    pitch, step, apart = pixels.strides
+    if (apart != 1 and channels > 1) or not channels <= step <= _PIXEL:
+        pixels, pitch, step = pixels.copy(), width * channels, channels
     (left, across), (top, down) = fit.taps((width, height))
     rows, columns = _samples(top, down, 1, 1 / 255), _samples(left, across, step, 1)
     length = (width - 1) * step + channels
-    return [pixels.ctypes.data, pitch, length, swaps, *rows[0], *columns[0]], (
-        pixels,
-        rows,
-        columns,
-    )
+    arguments = [pixels.ctypes.data, pitch, length, swaps, *rows[0], *columns[0]]
+    return Entry(1, arguments, (pixels, rows, columns))
 
 
 @lru_cache(maxsize=256)

@@ -70,7 +70,9 @@ def _arrange(
         chunk = 4 * lanes if lanes > 8 and tiles // runs > _SHORTEST_SPLIT_RUN else 16
     run = divide_up(tiles, runs)
     rows = divide_up(run, divide_up(run, most))
-    return Tiling(scheme, Block(rows, vectors, lanes), run if runs == 1 else round_up(run, rows), chunk)
+    return Tiling(
+        scheme, Block(rows, vectors, lanes), run if runs == 1 else round_up(run, rows), chunk
+    )
 
 
 def choose_tiling(

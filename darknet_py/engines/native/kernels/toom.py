@@ -61,7 +61,8 @@ def _interpolation(tile: int, taps: int) -> tuple[Matrix, Matrix, Matrix]:
         return np.vstack([at_points, np.eye(count)[-1]])
 
     # All the awkward factors fall to the inputs, so that a filter is cheap to transform.
-    return np.linalg.inv(powers(products)).T.round(12), powers(taps), powers(tile).T
+    inputs = np.asarray(np.linalg.inv(powers(products)).T, np.float64)
+    return inputs.round(12), powers(taps), powers(tile).T
 
 
 @cache

@@ -102,5 +102,3 @@ def _multiplying(
         "zeros": zeros,
     }
     return Step(winograd.multiply_fresh, (scheme, grouping), arguments)
-
-
