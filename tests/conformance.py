@@ -1,15 +1,15 @@
-"""A network with real Darknet's outputs, and the checks against them."""
+"""A network with real Darknet's outputs, and the checks against them that need only NumPy."""
+
+from pathlib import Path
 
 import numpy as np
-import torch
 
-from darknet_py import DarknetGraph, parse_cfg
+from darknet_py import parse_cfg
 from darknet_py.decoding import decode_where
-from darknet_py.weights import weights_bytes
 from tests import make_case
-from tests.support import DATA, open_detector
 
-LAYER_CASES = sorted(path.name for path in (DATA / "layers").iterdir())
+LAYERS = Path(__file__).with_name("data") / "layers"
+LAYER_CASES = sorted(path.name for path in LAYERS.iterdir())
 
 
 class Case:
@@ -54,44 +54,11 @@ class Case:
         self.assert_close(picked[:, 4], self.expected["det_objectness"], f"{who}: objectness")
         self.check_boxes(picked[:, :4], self.network.heads[-1].scores(picked), who)
 
-    def check_graph(self):
-        network, expected = self.network, self.expected
-        assert [layer.kind for layer in network.layers] == self.facts["layer_types"]
-        assert (
-            weights_bytes(network)
-            == self.facts["weights_bytes"] + 8 - self.facts["header"]["seen_bytes"]
-        )
-        graph = DarknetGraph(network).eval()
-        graph.load_weights(self.weights)
-
-        def check_layer(module, inputs, output):
-            if expected["layer_compare"][index := module.layer.index]:
-                assert (
-                    output.shape[1:]
-                    == network.nodes[index].shape
-                    == tuple(expected["layer_shape"][index])
-                )
-                got = output.numpy().ravel()[expected["layer_index"][index]]
-                self.assert_close(got, expected["layer_value"][index], f"layer {index}")
-
-        for module in graph.layers:
-            module.register_forward_hook(check_layer)
-        with torch.no_grad():
-            outputs = graph(torch.from_numpy(self.image))
-            self.check_outputs(outputs, "graph")
-            if network.heads:
-                self.check_rows(graph.decode(outputs)[0].numpy(), "graph")
-        return graph
-
-    def check_engine(self, engine):
-        network = self.network
-        detector = open_detector(engine, network, self.weights)
+    def check_detector(self, detector):
+        network, engine = self.network, str(detector.engine.runtime)
         outputs = detector.forward(self.image)
         self.check_outputs(outputs, engine)
-        if network.heads and engine.endswith("cuda"):
-            heads = [torch.from_numpy(output).cuda() for output in outputs]
-            self.check_rows(detector.engine.graph.decode(heads)[0].cpu().numpy(), engine)
-        elif network.heads:
+        if network.heads:
             entries = [
                 head.split_anchors(raw[0].transpose(1, 2, 0))
                 for head, raw in zip(network.heads, outputs, strict=True)

@@ -40,4 +40,4 @@ def launch(*command: object) -> None:
     words = list(map(str, command))
     if os.name == "nt":
         sys.exit(subprocess.call(words))
-    os.execv(words[0], words)
+    os.execvp(words[0], words)

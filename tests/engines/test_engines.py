@@ -214,7 +214,9 @@ def test_auto_passes_over_a_gpu_that_torch_lists_but_cannot_use(monkeypatch):
     monkeypatch.setattr(devices, "_may_have_gpu", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch, "ones", too_old)
-    with pytest.warns(DarknetWarning, match=r"cuda:0 is passed over.*no kernel image is available$"):
+    with pytest.warns(
+        DarknetWarning, match=r"cuda:0 is passed over.*no kernel image is available$"
+    ):
         check(Detector(*TINY_FILES).detect(SCENE))
     with pytest.raises(DarknetError, match=r"fails on cuda: .*no kernel image"):
         Detector(*TINY_FILES, device="cuda")

@@ -1,33 +1,74 @@
 """Every engine against real Darknet's outputs: on small cases, and on 49 upstream networks."""
 
 import pytest
+import torch
 
+from darknet_py import DarknetGraph
 from darknet_py.layers import SECTIONS
+from darknet_py.weights import weights_bytes
 from tests import make_case
 from tests.conformance import LAYER_CASES, Case
-from tests.support import DATA, ENGINES, GPU_PATH, is_available, shared, shared_names
+from tests.support import DATA, ENGINES, GPU_PATH, is_available, open_detector, shared, shared_names
+
+
+def check_graph(case):
+    network, expected = case.network, case.expected
+    assert [layer.kind for layer in network.layers] == case.facts["layer_types"]
+    assert (
+        weights_bytes(network)
+        == case.facts["weights_bytes"] + 8 - case.facts["header"]["seen_bytes"]
+    )
+    graph = DarknetGraph(network).eval()
+    graph.load_weights(case.weights)
+
+    def check_layer(module, inputs, output):
+        if expected["layer_compare"][index := module.layer.index]:
+            assert (
+                output.shape[1:]
+                == network.nodes[index].shape
+                == tuple(expected["layer_shape"][index])
+            )
+            got = output.numpy().ravel()[expected["layer_index"][index]]
+            case.assert_close(got, expected["layer_value"][index], f"layer {index}")
+
+    for module in graph.layers:
+        module.register_forward_hook(check_layer)
+    with torch.no_grad():
+        outputs = graph(torch.from_numpy(case.image))
+        case.check_outputs(outputs, "graph")
+        if network.heads:
+            case.check_rows(graph.decode(outputs)[0].numpy(), "graph")
+    return graph
+
+
+def check_engine(case, engine):
+    detector = open_detector(engine, case.network, case.weights)
+    case.check_detector(detector)
+    if case.network.heads and engine.endswith("cuda"):  # it decodes on the device
+        heads = [torch.from_numpy(output).cuda() for output in detector.forward(case.image)]
+        case.check_rows(detector.engine.graph.decode(heads)[0].cpu().numpy(), engine)
 
 
 @pytest.mark.parametrize("name", LAYER_CASES)
 def test_graph_matches_darknet_and_saves_the_same_bytes(name, tmp_path):
     case = Case(DATA / "layers" / name, tmp_path)
-    case.check_graph().save_weights(tmp_path / "again.weights")
+    check_graph(case).save_weights(tmp_path / "again.weights")
     assert (tmp_path / "again.weights").read_bytes() == case.weights.read_bytes()
 
 
 @pytest.mark.parametrize("engine", [*ENGINES, GPU_PATH])
 @pytest.mark.parametrize("name", LAYER_CASES)
 def test_engine_matches_darknet(name, engine, tmp_path):
-    Case(DATA / "layers" / name, tmp_path).check_engine(engine)
+    check_engine(Case(DATA / "layers" / name, tmp_path), engine)
 
 
 @pytest.mark.parametrize("name", shared_names("conformance/zoo", "*"))
 def test_upstream_network_matches_darknet(name, tmp_path):
     case = Case(shared("conformance", "zoo", name), tmp_path)
     try:
-        case.check_graph()
+        check_graph(case)
         for engine in filter(is_available, ENGINES):
-            case.check_engine(engine)
+            check_engine(case, engine)
     finally:
         case.weights.unlink()  # together they take 9 GB
 

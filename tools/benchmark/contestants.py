@@ -48,11 +48,11 @@ def ours_frame(job, **options):
 
 
 def ours_bf16(job):
-    return ours_frame(job, precision="bf16")
+    return ours_frame(job, engine="openvino", precision="bf16")
 
 
 def ours_int8(job):
-    return ours_frame(job, precision="int8", calibration=job["calibration"])
+    return ours_frame(job, engine="openvino", precision="int8", calibration=job["calibration"])
 
 
 def opencv_frame(job):
@@ -132,6 +132,32 @@ def ncnn_forward(job):
     return work, _heads
 
 
+def mnn_forward(job):
+    import _mnncengine as mnn  # the package around it reports usage
+
+    batch, interpreter = np.load(job["input"]), mnn.Interpreter(job["mnn"])
+    session = interpreter.createSession({"numThread": CORES, "precision": "high"})
+    given = interpreter.getSessionInput(session)
+    interpreter.resizeTensor(given, batch.shape)
+    interpreter.resizeSession(session)
+
+    def on_host(array):
+        return mnn.Tensor(array.shape, mnn.Halide_Type_Float, array, mnn.Tensor_DimensionType_Caffe)
+
+    outputs = [tensor for _, tensor in sorted(interpreter.getSessionOutputAll(session).items())]
+    source = on_host(batch)
+    copies = [on_host(np.zeros(tensor.getShape(), np.float32)) for tensor in outputs]
+
+    def work():
+        given.copyFrom(source)
+        interpreter.runSession(session)
+        for tensor, copy in zip(outputs, copies, strict=True):
+            tensor.copyToHostTensor(copy)
+        return copies
+
+    return work, lambda tensors: _heads(tensor.getNumpyData() for tensor in tensors)
+
+
 def darknet_forward(job):
     """Debian's build of the original. Its result is its last head's objectness."""
     library = ctypes.CDLL("/usr/lib/darknet/libdarknet.so")
@@ -157,7 +183,7 @@ def serve(name, job):
     print("ready", flush=True)
     for _ in sys.stdin:
         times = []
-        while sum(times) < 0.4:
+        while sum(times) < 0.25:
             began = time.perf_counter()
             work()
             times.append(time.perf_counter() - began)

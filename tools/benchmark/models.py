@@ -70,7 +70,7 @@ def job(name, size, picture=DOG):
 
 
 def converted(job, peers):
-    """Add an input tensor, and the model as ONNX and as ncnn."""
+    """Add an input tensor, and the model as ONNX, for ncnn and for MNN."""
     stem = str(WORK / Path(job["cfg"]).stem.replace("-", "_").replace(".", "_"))
     batch = np.ascontiguousarray(
         Detector(job["cfg"], job["weights"], device="cpu").to_input(job["picture"])[None]
@@ -89,4 +89,14 @@ def converted(job, peers):
             f"{stem}.ncnn.param"
         )  # ncnn cannot read the infinity that its converter writes
         layers.write_text(layers.read_text().replace("=-inf", "=-3.0e+38"))
-    return job | {"input": f"{stem}.npy", "onnx": f"{stem}.onnx", "ncnn": f"{stem}.ncnn"}
+        to_mnn = ["", "-f", "ONNX", "--modelFile", f"{stem}.onnx", "--MNNModel", f"{stem}.mnn"]
+        # Not the converter's script, which reports usage. It fails on some networks.
+        code = f"import _tools; _tools.mnnconvert({to_mnn})"
+        subprocess.run([peers / "python", "-c", code], capture_output=True)
+    mnn = f"{stem}.mnn" if os.path.exists(f"{stem}.mnn") else None
+    return job | {
+        "input": f"{stem}.npy",
+        "onnx": f"{stem}.onnx",
+        "ncnn": f"{stem}.ncnn",
+        "mnn": mnn,
+    }

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 HERE = Path(__file__).parent
+PEERS = HERE.parents[1] / ".venv-peers" / "bin"  # has OpenCV 4, ncnn and MNN
 ROUNDS = 7
 
 
@@ -21,12 +23,14 @@ class Figures(NamedTuple):
     result: object
 
 
-def in_process(job, names, peers):
+def in_process(job, names):
     """Time contestants that stay loaded. Those that wait are stopped, so that no thread spins."""
     workers = {}
     try:
         for name in names:
-            python = peers / "python" if name.startswith(("opencv", "ncnn")) else sys.executable
+            python = (
+                PEERS / "python" if name.startswith(("opencv", "ncnn", "mnn")) else sys.executable
+            )
             arguments = [python, HERE / "contestants.py", name, json.dumps(job)]
             pipes = {
                 "stdin": subprocess.PIPE,
@@ -65,13 +69,15 @@ sys.exit(bool(status))
 """
 
 
-def whole_commands(commands, rounds, folder):
-    """Time whole processes. The result of each is its number of detections on each line."""
+def whole_commands(commands, rounds):
+    """Time whole processes, each in a new folder. A result counts each line's detections."""
     runs = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             arguments = [sys.executable, "-c", _MEASURE, *map(str, command)]
-            done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True, check=True)
+            with tempfile.TemporaryDirectory() as folder:
+                done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+            assert not done.returncode, done.stderr
             *lines, figures = done.stdout.splitlines()
             counts = [len(json.loads(line)["detections"]) for line in lines]
             runs[name].append(Figures(*map(float, figures.split()), counts))

@@ -42,13 +42,14 @@ def force(monkeypatch, scheme, chunk):
 
 @pytest.mark.parametrize("name", LAYER_CASES)
 def test_each_target_matches_darknet(name, target, tmp_path):
-    Case(DATA / "layers" / name, tmp_path).check_engine("native:cpu")
+    case = Case(DATA / "layers" / name, tmp_path)
+    case.check_detector(Detector(case.network, case.weights, engine="native"))
 
 
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4"])
 def test_each_target_matches_darknet_on_a_whole_network(name, target, tmp_path):
     case = Case(shared("conformance", "zoo", name), tmp_path)
-    case.check_engine("native:cpu")
+    case.check_detector(Detector(case.network, case.weights, engine="native"))
     case.weights.unlink()
 
 
