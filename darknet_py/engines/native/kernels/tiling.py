@@ -16,7 +16,7 @@ from darknet_py.layers.convolution import Convolution
 
 # By stride. The error grows with the tile: it is some 1e-5 of the values at 6, and 4e-5 at 7.
 TILES = {1: (4, 5, 6, 7), 2: (2, 3, 4)}
-_LARGEST_STORED = 700_000  # floats of transformed filters; more would come from main memory
+_LARGEST_STORED = 400_000  # floats of transformed filters; more would come from main memory
 _STORED_RUN = 12  # tiles, whose spectra and products stay near the first cache
 _LONGEST_RUN = 96
 _SHORTEST_SPLIT_RUN = 24  # each run transforms the filters again

@@ -94,7 +94,9 @@ def transform(matrix: Matrix, vectors: Sequence[Vector]) -> list[Vector]:
         alike, opposed = _halves(matrix[n], matrix[n + 1])
         factor = opposed[np.flatnonzero(opposed)[-1]]
         shared, rest = _combination(alike, vectors), _combination(opposed / factor, vectors)
-        results[n], results[n + 1] = _plus(shared, factor, rest), _plus(shared, -factor, rest)
+        # Not two fused multiply-adds: many cores have adders to spare.
+        rest = rest if factor == 1 else rest * factor
+        results[n], results[n + 1] = shared + rest, shared - rest
     plain = (results.get(n) or _combination(row, vectors) for n, row in enumerate(matrix))
     return [one if scale == 1 else one * scale for one, scale in zip(plain, scales, strict=True)]
 

@@ -57,7 +57,6 @@ def spread(
     tiles: Tiles,
     spectra: Spectra,
     chunk: Int,
-    piece: Int,
     halfway: FloatPointer,
 ) -> None:
     span, advance = scheme.span, scheme.tile * scheme.stride
@@ -70,8 +69,8 @@ def spread(
             for n in range(span)
         ]
         slot = spectra.base + (tile - first_tile) * chunk
-        with loop(0, channels, piece) as first:
-            count = (channels - first).at_most(piece)
+        with loop(0, channels, SPREAD_CHANNELS) as first:
+            count = (channels - first).at_most(SPREAD_CHANNELS)
             with loop(0, span) as x:
                 column, inside = halfway + x * SPREAD_CHANNELS, (left + x).is_index_in(width)
                 with when(inside), loop(0, count, lanes) as channel:
@@ -84,13 +83,16 @@ def spread(
                 with when(~inside), loop(0, count, lanes) as channel:
                     for n in range(span):
                         (column + channel)[n * row_size] = Vector.full(0, lanes)
-            out = slot + (first // chunk * spectra.chunk + first % chunk)
-            with loop(0, span) as y, loop(0, count, lanes) as channel:
-                row = halfway + (y * row_size + channel)
-                values = [row.vector(x * SPREAD_CHANNELS, lanes) for x in range(span)]
-                place = out + (y * span * spectra.position + channel)
-                for value in transform(scheme.inputs, values):
-                    place[0], place = value, place + spectra.position
+            with loop(0, count, lanes) as channel:
+                out = slot + (
+                    (first + channel) // chunk * spectra.chunk + (first + channel) % chunk
+                )
+                with loop(0, span) as y:
+                    row = halfway + (y * row_size + channel)
+                    values = [row.vector(x * SPREAD_CHANNELS, lanes) for x in range(span)]
+                    place = out + y * span * spectra.position
+                    for value in transform(scheme.inputs, values):
+                        place[0], place = value, place + spectra.position
 
 
 class Products(NamedTuple):

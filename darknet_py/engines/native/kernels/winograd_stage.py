@@ -52,7 +52,6 @@ def stage(job: Job, panels: Panels, tiling: Tiling, target: Target, zeros: Buffe
         "tiles": tiles,
         "spectra": spectra,
         "chunk": chunk,
-        "piece": min(chunk, SPREAD_CHANNELS),
         "halfway": halfway,
     }
     gather: dict[str, Argument] = {
