@@ -23,7 +23,7 @@ class Buffer:
     @classmethod
     def holding(cls, values: np.ndarray) -> Buffer:
         """A constant: floats, or a table of integers."""
-        content = values.astype(np.float32 if values.dtype.kind == "f" else np.uint32).ravel()
+        content = np.asarray(values, np.float32 if values.dtype.kind == "f" else np.uint32).ravel()
         return cls(content.size, "engine", content)
 
 

@@ -24,7 +24,7 @@ class Target:
 
     def lanes_for(self, channels: int) -> int:
         """The narrowest vector that holds this many channels, or else the widest."""
-        return min(max(1 << (channels - 1).bit_length(), 4), self.lanes)
+        return min(1 << (channels - 1).bit_length(), self.lanes)
 
 
 TARGETS = {

@@ -65,11 +65,16 @@ class Bands(NamedTuple):
     def starts(self) -> Indices:
         return self._bounds()[1]
 
-    def order(self) -> Indices:
+    def arrange(self, pixels: np.ndarray) -> np.ndarray:
+        """Fill each band of a flat list of the pixels up to whole blocks."""
         starts, listed = self._bounds()
-        lengths = np.diff(listed)
-        pixels = np.arange(listed[-1]) + np.repeat((starts - listed)[:-1], lengths)
-        return np.minimum(pixels, np.repeat(starts[1:] - 1, lengths))
+        lasts = np.repeat(starts[1:], np.diff(listed) - np.diff(starts))
+        return np.insert(pixels, lasts, pixels[lasts - 1]) if len(lasts) else pixels
+
+
+def grid_of(rows: Indices, columns: Indices) -> np.ndarray:
+    """Each row's offset plus each column's, flat."""
+    return np.add.outer(rows.astype(np.uint32), columns.astype(np.uint32)).ravel()
 
 
 class Lists:
@@ -90,10 +95,11 @@ class Lists:
         key = bands, map_.pitch, stride, quads
         if key not in self._made:
             down, across = stride[0] * map_.pitch, stride[1]
-            grid = np.add.outer(np.arange(bands.height) * down, np.arange(bands.width) * across)
-            pixels = grid.ravel()[bands.order()]
+            pixels = bands.arrange(
+                grid_of(np.arange(bands.height) * down, np.arange(bands.width) * across)
+            )
             if quads:
-                pixels = np.add.outer(2 * pixels, [0, across, down, down + across])
+                pixels = grid_of(2 * pixels, np.array([0, across, down, down + across]))
             self._made[key] = Buffer.holding(pixels)
         return listed(map_, self._made[key], margin)
 

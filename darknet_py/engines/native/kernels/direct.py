@@ -8,7 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from darknet_py.engines.native.formula import Formula
-from darknet_py.engines.native.kernels.addressing import Bands, Listed, Lists, finish, share
+from darknet_py.engines.native.kernels.addressing import (
+    Bands,
+    Listed,
+    Lists,
+    finish,
+    grid_of,
+    share,
+)
 from darknet_py.engines.native.kernels.block import (
     Block,
     Prefetcher,
@@ -153,4 +160,4 @@ def step(
 
 def _taps(convolution: Convolution, pitch: int) -> np.ndarray:
     reach = np.arange(convolution.size) * convolution.window.dilation
-    return np.add.outer(reach * pitch, reach).ravel()
+    return grid_of(reach * pitch, reach)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from darknet_py.engines.native.formula import Formula
-from darknet_py.engines.native.kernels.addressing import Bands, Listed, Lists, listed
+from darknet_py.engines.native.kernels.addressing import Bands, Listed, Lists, grid_of, listed
 from darknet_py.engines.native.language import Int, Table, loop, loop_if_any
 from darknet_py.engines.native.layout import Job, Map
 from darknet_py.engines.native.recording import Resample
@@ -45,7 +45,7 @@ def cycles(job: Job, target: Target) -> float:
 def step(job: Job, resample: Resample | None, target: Target, lists: Lists, bands: Bands) -> Step:
     sources = [lists.of(source, bands) for source in job.sources[bool(resample) :]]
     if resample:
-        pixels = np.add.outer(resample.rows * job.sources[0].pitch, resample.columns)
+        pixels = grid_of(resample.rows * job.sources[0].pitch, resample.columns)
         sources.insert(0, listed(job.sources[0], Buffer.holding(pixels)))
     result = lists.of(job.result, bands)
     return _step(job.formula, sources, result, lists.starts(bands), job.result.channels, target)
