@@ -11,7 +11,7 @@ import numpy as np
 from darknet_py.arrays import Floats
 from darknet_py.engines.native.steps import LINE, Buffer, round_up
 
-_UNCACHED = 1_000_000  # floats
+_UNCACHED = 600_000  # floats
 
 
 def allocate(sizes: Sequence[int]) -> list[Floats]:
