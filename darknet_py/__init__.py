@@ -1,9 +1,6 @@
 """Run, inspect, train and export Darknet networks from their .cfg and .weights files."""
 
-from __future__ import annotations
-
-import importlib
-from typing import TYPE_CHECKING
+TYPE_CHECKING = False  # importing typing would take longer than all the rest of this file
 
 if TYPE_CHECKING:
     from darknet_py.detection.detector import Detector as Detector
@@ -34,4 +31,6 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'darknet_py' has no attribute {name!r}")
+    import importlib
+
     return getattr(importlib.import_module(f"darknet_py.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-from darknet_py.cli.main import main
+from darknet_py.cli.start import main
 
 if __name__ == "__main__":
     main()

@@ -10,12 +10,22 @@ from contextlib import contextmanager
 from os import PathLike
 from typing import Any, ParamSpec, TypeVar
 
+from darknet_py.urls import without_secrets
+
 P = ParamSpec("P")
 R = TypeVar("R")
+_LONGEST_LINE = 1000
 
 
 class DarknetError(Exception):
     """A fault in a user's file. The message says where, what, and what to do."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(presentable(message))
+
+
+class BadResult(DarknetError):
+    """One picture's result cannot be written, although those of others can."""
 
 
 class UsageError(DarknetError, ValueError):
@@ -42,12 +52,20 @@ class DarknetWarning(UserWarning):
     """Something that is accepted, but that the user probably wants to know."""
 
 
+def presentable(message: str) -> str:
+    """Take the secrets out of a message, and the middle out of any line that is far too long."""
+    half = _LONGEST_LINE // 2
+    lines = without_secrets(message).split("\n")
+    return "\n".join(x if len(x) <= _LONGEST_LINE else f"{x[:half]}...{x[-half:]}" for x in lines)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, DarknetWarning, stacklevel=2)
+    warnings.warn(presentable(message), DarknetWarning, stacklevel=2)
 
 
 def shorten(text: str, length: int = 60) -> str:
     """Make a piece of a user's file safe to quote on a terminal."""
+    text = without_secrets(text[: 10 * length])
     shown = "".join(char if char.isprintable() else "?" for char in text[:length])
     return shown + "..." * (len(text) > length)
 
@@ -103,7 +121,7 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
     except OSError as error:
         raise DarknetError(
             f"{path}: cannot be read ({error.strerror or error}). Check the path."
-        ) from error
+        ) from None  # the system's error quotes the path, which may be a URL with a password
 
 
 def import_cv2() -> Any:

@@ -10,6 +10,7 @@ PARAMETERS = 1_000_000_000
 ACTIVATION_BYTES = 8 * 2**30  # alive at one time, for one picture
 BFLOPS = 100_000
 PICTURE_PIXELS = 170_000_000
+DOWNLOAD_BYTES = 1_000_000_000  # a larger video behind a URL is read as it comes
 CANDIDATES = 300_000  # (box, class) pairs above the threshold, in one picture
 CANDIDATES_PER_CLASS = 40_000
 SOFT_NMS_SHARE = 0.25  # of those two, since it takes one box at a time

@@ -64,6 +64,30 @@ class SharedSetting:
                     self._undo.close()
 
 
+class Background(Generic[R]):
+    """One call on a thread of its own. Unlike an executor's, it never holds up the exit."""
+
+    def __init__(self, function: Callable[[], R]) -> None:
+        self._outcome: _Slot[R] = SimpleQueue()
+        self._thread = threading.Thread(target=self._call, args=[function], daemon=True)
+        self._thread.start()
+
+    def _call(self, function: Callable[[], R]) -> None:
+        try:
+            self._outcome.put((function(),))
+        except BaseException as error:
+            self._outcome.put(error)
+
+    def wait(self, seconds: float) -> bool:
+        self._thread.join(seconds)
+        return not self._thread.is_alive()
+
+    def result(self) -> R:
+        if isinstance(outcome := self._outcome.get(), BaseException):
+            raise outcome
+        return outcome[0]
+
+
 def ordered_map(
     function: Callable[[T], R], items: Iterable[T], workers: int
 ) -> Generator[R, None, None]:

@@ -121,7 +121,7 @@ def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
         about = {"cfg": network.to_cfg(), "classes": network.classes, "names": list(weights.names)}
         write_pt(path, "weights", {**about, "header": astuple(weights.header), "tensors": tensors})
         return
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path, durable=True) as scratch, scratch.open("wb") as file:
         write_blobs(file, weights.header, ((b, weights.tensors[i][b.name]) for i, b in blobs))
 
 

@@ -35,3 +35,11 @@ def tiny():
     from tests.support import TINY_FILES
 
     return Detector(*TINY_FILES)
+
+
+@pytest.fixture
+def server():
+    from tests.videos import serving
+
+    with serving() as address_and_requests:
+        yield address_and_requests

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -88,14 +90,42 @@ def random_weights(network, seed=0):
 
 
 def run(*args, status=0):
-    """Run the command line in this process, and check its exit status."""
+    """Run the command line in this process, and check its exit status. None is any failure."""
     result = CliRunner().invoke(cli, list(map(str, args)), catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    assert result.exit_code == status or (status is None and result.exit_code), result.output
     return result
 
 
 def records(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def place(source, *paths):
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, path)
+
+
+def files(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("*") if p.is_file())
+
+
+def sources(*args, status=0):
+    return [
+        Path(r["source"]).as_posix()
+        for r in records(run("detect", *TINY, "--json", *args, status=status))
+    ]
+
+
+def interruptible(*args):
+    """Start the command line. A test run in the background inherits ignored signals."""
+
+    def restore():
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command(*args), text=True, preexec_fn=restore, **pipes)
 
 
 def command(*args):

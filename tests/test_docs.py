@@ -10,9 +10,9 @@ import pytest
 
 from darknet_py import parse_cfg, zoo
 from darknet_py.weights import write_weights
-from tests.cli.test_video import write_video
 from tests.support import ROOT, SCENE, TINY_FILES, python, random_weights, run
 from tests.training.shapes import write_shapes
+from tests.videos import write_video
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "cfg" / "codes.md"]
 

@@ -25,7 +25,7 @@ def test_a_wheel_built_from_the_sdist_is_whole_and_runs_the_demo(tmp_path):
     expected = [*source.glob("darknet_py/**/*.*"), *source.glob("cfg/*")]
     assert {p.name for p in expected} == {p.name for p in Path("site/darknet_py").rglob("*.*")}
     assert len(expected) == len(list(Path("site/darknet_py").rglob("*.*")))
-    code = "from darknet_py.cli.main import main; main()"
+    code = "from darknet_py.cli.start import main; main()"
     assert str(tmp_path / "site") in python(
         code, "demo", env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     )

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from darknet_py import DarknetError
-from tests.cli.test_video import write_video
 from tests.support import SCENE, TINY_FILES, check, open_detector, python
+from tests.videos import write_video
 
 IMPORT_ALL = """
 import importlib, logging, os, pkgutil, sys, warnings

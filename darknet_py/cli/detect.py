@@ -1,8 +1,12 @@
 from __future__ import annotations
 
+import hashlib
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
+from functools import partial
 
 import click
 
@@ -12,10 +16,13 @@ from darknet_py.cli.terminal import Failures, progress
 from darknet_py.detection.examining import LocalSearcher, Searcher
 from darknet_py.detection.loop import run_frames, without_errors
 from darknet_py.detection.settings import Settings
-from darknet_py.outputs.viewer import ViewerClosed
+from darknet_py.errors import BadResult, reading
+from darknet_py.formats.files import AnyPath
+from darknet_py.outputs.viewer import Viewer, ViewerClosed
 from darknet_py.outputs.writer import Commit
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Feed, Frame
+from darknet_py.sources.feed import Feed
+from darknet_py.sources.frames import Frame
 from darknet_py.threads import usable_cores
 
 _MOST_FINISHERS = 8  # each holds a few pictures
@@ -57,12 +64,21 @@ def detect(
     ray: str | None = None,
 ) -> int:
     """Run the command, and return its exit status."""
-    searcher = _searcher(model, ray)
-    searcher.network.require_heads()
-    settings.class_ids(searcher.names)
-    feed, failures = Feed(list(sources), skip=outputs.folders), Failures()
+    failures = Failures()
     with suppress(ViewerClosed), ExitStack() as stack:
-        writers = outputs.open(stack, feed, searcher.names, [*model.inputs, *sources])
+        # First of all: on Linux, OpenCV hangs if it opens its first window after PyAV is loaded.
+        window = [stack.enter_context(closing(Viewer()))] if outputs.show else []
+        searcher = _searcher(model, ray)
+        searcher.network.require_heads()
+        settings.class_ids(searcher.names)
+        feed = Feed(list(sources), outputs.folders)
+        inputs: list[AnyPath] = [*model.inputs, *sources]
+        recipe = partial(_recipe, model, searcher, settings)
+        # The window comes last, so that the picture at which it is closed is still written.
+        writers = [
+            *stack.enter_context(outputs.open(feed, searcher.names, inputs, recipe)),
+            *window,
+        ]
 
         def stage(frame: Frame, found: Detections) -> list[Commit]:
             return [writer.stage(frame, found) for writer in writers]
@@ -73,9 +89,31 @@ def detect(
             closing(run_frames(feed, examiner, stage, finishers=finishers))
         )
         for commits in without_errors(progress(results, feed.length), failures.report):
-            for commit in commits:
-                commit()
+            try:
+                for commit in commits:
+                    commit()
+            except BadResult as error:
+                failures.report(error)
     return failures.status
+
+
+def _recipe(model: Model, searcher: Searcher, settings: Settings) -> dict[str, object]:
+    """All that decides a run's results."""
+    weights, digest = model.files()[1] or "", hashlib.sha256()
+    with reading(weights), open(weights, "rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    texts = {"cfg or --size": searcher.network.to_cfg(), "names": "\n".join(searcher.names)}
+    classes = settings.class_ids(searcher.names)
+    chosen = asdict(settings) | {
+        "classes": None if classes is None else sorted(set(classes.tolist())),
+        "precision": model.precision,
+    }
+    return {
+        "weights": digest.hexdigest(),
+        **{key: hashlib.sha256(os.fsencode(text)).hexdigest() for key, text in texts.items()},
+        **{f"--{key.replace('_', '-')}": value for key, value in chosen.items()},
+    }
 
 
 def _searcher(model: Model, ray: str | None) -> Searcher:

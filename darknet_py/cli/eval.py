@@ -19,8 +19,9 @@ from darknet_py.cli.outputs import DEFAULT_FOLDER, out_option
 from darknet_py.cli.terminal import note, progress, say, table
 from darknet_py.datasets.opening import open_dataset
 from darknet_py.detection.settings import Settings
+from darknet_py.formats.marks import mark_of
 from darknet_py.formats.names import DataFile
-from darknet_py.outputs.writer import Folder, mark_of
+from darknet_py.outputs.writer import Folder
 from darknet_py.scoring import EVAL_CONF, Scores, score
 
 
@@ -60,7 +61,7 @@ def command(
     )
     if (wanted := settings.class_ids(detector.names)) is not None:
         samples = [sample.only(wanted) for sample in samples]
-    results = detector.stream([sample.path for sample in samples], batch=batch, **asdict(settings))
+    results = detector.stream([sample.frame for sample in samples], batch=batch, **asdict(settings))
     scores = score(samples, progress(results, len(samples)))
     say(json.dumps(asdict(scores)) if as_json else _describe(scores))
     if not no_save:

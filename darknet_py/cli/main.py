@@ -1,4 +1,4 @@
-"""The entry point: finds the command, and turns faults into messages and exit statuses."""
+"""Finds the command, and turns faults into messages and exit statuses."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import gc
 import importlib
 import logging
 import os
-import signal
 import sys
 import warnings
 from typing import Any, NoReturn
@@ -16,7 +15,7 @@ import click
 
 from darknet_py import __version__
 from darknet_py.cli.terminal import note, report
-from darknet_py.errors import DarknetError, DarknetWarning, UsageError, suggest
+from darknet_py.errors import DarknetError, DarknetWarning, UsageError, presentable, suggest
 
 COMMANDS = (
     "detect",
@@ -57,8 +56,10 @@ class _Commands(click.Group):
             return result
         except DarknetError as error:
             _fail(error, 2 if isinstance(error, UsageError) else 1)
+        except click.UsageError as error:  # it quotes the arguments
+            raise click.UsageError(presentable(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
-            _fail("Interrupted. What was written so far is complete.", 130)
+            sys.exit(130)  # before click takes it for an ordinary failure; `start` words it
         except MemoryError:
             _fail("Out of memory. Try a smaller --size or --batch, or fewer --threads.", 1)
         except OSError as error:
@@ -108,10 +109,10 @@ def _tune_process() -> None:
     # The last collection takes a tenth of a short run, and frees nothing.
     atexit.register(gc.freeze)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home folder
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # close files as after Ctrl-C
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
-def main() -> None:
+def run() -> None:
     _tune_process()
-    cli(prog_name="darknet-py")
+    # On Windows, click would expand "$" and "*", also in a password. We expand patterns ourselves.
+    cli(prog_name="darknet-py", windows_expand_args=False)

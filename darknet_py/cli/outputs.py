@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +14,15 @@ import click
 
 from darknet_py.cli.options import PATH, check_output, force_option, grouped, json_option
 from darknet_py.cli.terminal import note, plural, say, table
-from darknet_py.formats.files import AnyPath
+from darknet_py.formats.files import AnyPath, holding
 from darknet_py.outputs import records
+from darknet_py.outputs.journal import Journal
 from darknet_py.outputs.labels import Labels
 from darknet_py.outputs.pictures import Annotated, Crops
-from darknet_py.outputs.viewer import Viewer
-from darknet_py.outputs.writer import Commit, Folder, Writer
+from darknet_py.outputs.writer import Commit, Folder, Writer, fitting_name
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Feed, Frame
+from darknet_py.sources.feed import Feed
+from darknet_py.sources.frames import Frame
 
 DEFAULT_FOLDER = Path("predictions")
 out_option = click.option(
@@ -77,8 +79,8 @@ class Outputs:
             raise click.UsageError("Give each result file a name of its own.")
 
     @property
-    def _other_records(self) -> dict[Callable[[Path], records.RecordFile], Path]:
-        paths: dict[Callable[[Path], records.RecordFile], Path | None] = {
+    def _other_records(self) -> dict[type[records.RecordFile], Path]:
+        paths: dict[type[records.RecordFile], Path | None] = {
             records.Csv: self.csv,
             records.DarknetJson: self.darknet_json,
             records.CocoJson: self.coco_json,
@@ -93,53 +95,76 @@ class Outputs:
     @property
     def draws(self) -> bool:
         """Whether any writer has slow work to do for each picture."""
-        return not self.no_save or self.show or self.crops is not None
+        return not self.no_save or self.show or bool(self.crops or self.labels)
 
+    @contextmanager
     def open(
-        self, stack: ExitStack, feed: Feed, names: Sequence[str], inputs: Sequence[AnyPath]
-    ) -> list[Writer]:
-        """Open the writers. When resuming, also take the pictures that are done out of the feed."""
-        sources = [entry.source for entry in feed.known]
-        resuming = self.resume and self.jsonl is not None and self.jsonl.exists()
-        for path in filter(None, [self.jsonl, *self._other_records.values()]):
-            check_output(path, [*inputs, *sources], self.force or resuming, " or --resume")
-        writers: list[Writer] = [Printer(self.as_json)]
-        if not self.no_save:
-            annotated = Annotated(Folder(self.folders[0], sources), record_live=bool(self.out))
-            writers.append(annotated)
-            stack.callback(_report_saved, annotated)
-        if self.crops:
-            writers.append(Crops(Folder(self.crops, sources)))
-        if self.labels:
-            writers.append(Labels(self.labels))
-        window = [stack.enter_context(closing(Viewer()))] if self.show else []
-        for writer in writers:
-            stack.callback(writer.close)
-        # The window comes last, so that the picture at which it is closed is still written.
-        return [*writers, *self._open_records(stack, feed, names, resuming), *window]
+        self,
+        feed: Feed,
+        names: Sequence[str],
+        inputs: Sequence[AnyPath],
+        recipe: Callable[[], Mapping[str, object]],
+    ) -> Iterator[list[Writer]]:
+        """Open the writers. When resuming, also take the sources that are done out of the feed."""
+        known = feed.known
+        sources = [media.source for media in known]
+        with ExitStack() as stack:
+            journal = Journal(self.jsonl, names, recipe()) if self.jsonl else None
+            self._claim_records(stack, feed, journal, [*inputs, *sources])
 
-    def _open_records(
-        self, stack: ExitStack, feed: Feed, names: Sequence[str], resuming: bool
-    ) -> list[Writer]:
-        done, kept_bytes = set(), 0
-        if self.jsonl and resuming:
-            if any(not isinstance(entry, Frame) for entry in feed.known):
-                raise click.UsageError("--resume works on pictures, not on videos or cameras.")
-            for found, end in records.read_journal(self.jsonl, names):
-                done.add(found.source)
-                kept_bytes = end
-            feed.drop_pictures(done)
-            note(f"Resuming after {plural(len(done), 'picture')}.")
-        files = [
-            stack.enter_context(closing(kind(path))) for kind, path in self._other_records.items()
-        ]
-        if self.jsonl is None:
-            return [*files]
-        for found, _ in records.read_journal(self.jsonl, names) if done and files else ():
+            def folder(path: Path) -> Folder:
+                return Folder(path, (one.source for one in known if not feed.is_own_result(one)))
+
+            writers: list[Writer] = [Printer(self.as_json)]
+            if not self.no_save:
+                annotated = Annotated(folder(self.folders[0]), record_live=bool(self.out))
+                writers.append(annotated)
+                stack.callback(_report_saved, annotated)
+            if self.crops:
+                writers.append(Crops(folder(self.crops)))
+            if self.labels:
+                writers.append(Labels(self.labels))
+            for writer in writers:
+                stack.callback(writer.close)
+            yield [*writers, *self._open_records(stack, journal)]
+        if journal:
+            journal.finish()
+
+    def _claim_records(
+        self, stack: ExitStack, feed: Feed, journal: Journal | None, inputs: Sequence[AnyPath]
+    ) -> None:
+        """Hold the result files alone, and check all of them before any is changed."""
+        for path in filter(None, [self.jsonl, *self._other_records.values()]):
+            check_output(path, inputs, force=True)
+            real = Path(os.path.realpath(path))
+            lock = real.with_name(fitting_name(f".{real.name}", ".lock"))
+            stack.enter_context(holding(lock, f"{path}: another run is writing it. Let that end."))
+        if journal and self.resume and journal.path.exists():
+            if any(media.is_camera for media in feed.known):
+                raise click.UsageError("--resume works on files, not on cameras.")
+            note(f"Resuming after {plural(journal.resume(feed), 'picture')}.")
+        elif journal:
+            check_output(journal.path, (), self.force, " or --resume")
+        for kind, path in self._other_records.items():
+            is_ours = (
+                journal and journal.wrote(path) and path.is_file() and kind.reads_as_ours(path)
+            )
+            check_output(
+                path, (), self.force or bool(is_ours), "" if self.resume else " or --resume"
+            )
+
+    def _open_records(self, stack: ExitStack, journal: Journal | None) -> list[Writer]:
+        others = self._other_records
+        if journal is None:
+            return [stack.enter_context(closing(kind(path))) for kind, path in others.items()]
+        lines = stack.enter_context(closing(records.JsonLines(journal.path, journal.kept_bytes)))
+        journal.begin(list(others.values()))
+        files = [stack.enter_context(closing(kind(path))) for kind, path in others.items()]
+        for found in journal.kept() if files else ():
             for file in files:
                 file.add(found)
         # The journal follows the files, so that all else is written for each picture that it lists.
-        return [*files, stack.enter_context(closing(records.JsonLines(self.jsonl, kept_bytes)))]
+        return [*files, lines]
 
 
 output_options = grouped(
@@ -156,7 +181,7 @@ output_options = grouped(
         click.option("--coco-json", type=PATH, help="Write COCO results."),
         click.option("--labels", type=PATH, help="Write YOLO label files into this folder."),
         click.option("--crops", type=PATH, help="Write each object's picture into this folder."),
-        click.option("--resume", is_flag=True, help="Skip the pictures that --jsonl has already."),
+        click.option("--resume", is_flag=True, help="Skip the sources that --jsonl has already."),
         force_option,
     ],
 )

@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO, TypeVar
 
+from darknet_py.errors import presentable
+
 T = TypeVar("T")
 
 
@@ -23,7 +25,7 @@ def say(text: str, file: TextIO | None = None) -> None:
 
 
 def note(text: str) -> None:
-    say(text, sys.stderr)
+    say(presentable(text), sys.stderr)
 
 
 def report(error: object) -> None:

@@ -15,18 +15,9 @@ from darknet_py.boxes import scale_of
 from darknet_py.datasets.sample import Sample
 from darknet_py.datasets.yolo import refuse_all
 from darknet_py.errors import DarknetError, shorten
+from darknet_py.formats.coco_classes import plain_name
 from darknet_py.formats.files import AnyPath, read_text
 from darknet_py.formats.pictures import picture_size
-
-# COCO's spellings of the classes that Darknet calls otherwise.
-_SPELLINGS = {
-    "motorcycle": "motorbike",
-    "airplane": "aeroplane",
-    "couch": "sofa",
-    "potted plant": "pottedplant",
-    "dining table": "diningtable",
-    "tv": "tvmonitor",
-}
 
 
 def read_coco(path: AnyPath, names: Sequence[str], images: AnyPath | None = None) -> list[Sample]:
@@ -84,13 +75,11 @@ def _samples(
 
 def _class_map(categories: Any, used: set[Any], names: Sequence[str], path: Path) -> dict[Any, int]:
     """Match categories to the model's classes by name or, if the model has other names, by rank."""
-
-    def plain(name: str) -> str:
-        return _SPELLINGS.get(name.lower(), name.lower())
-
-    known = {plain(name): index for index, name in enumerate(names)}
+    known = {plain_name(name): index for index, name in enumerate(names)}
     called = {category["id"]: str(category["name"]).strip() for category in categories}
-    by_name = {key: known[plain(name)] for key, name in called.items() if plain(name) in known}
+    by_name = {
+        key: known[plain_name(name)] for key, name in called.items() if plain_name(name) in known
+    }
     if used <= by_name.keys():
         return by_name
     by_rank = {key: rank for rank, key in enumerate(sorted(called))}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from darknet_py.arrays import Floats, Indices
+from darknet_py.sources.frames import Frame
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,10 @@ class Sample:
     # COCO's crowds and Darknet's difficult objects, which need not be found.
     optional: NDArray[np.bool_]
     origin: str = ""  # the file and line that list the picture
+
+    @property
+    def frame(self) -> Frame:
+        return Frame(self.path, self.path)
 
     def only(self, classes: Indices) -> Sample:
         keep = np.isin(self.classes, classes)

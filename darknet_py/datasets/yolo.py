@@ -12,9 +12,9 @@ from darknet_py.datasets.sample import Sample
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.labels import find_labels, read_labels
+from darknet_py.formats.marks import mark_of, read_mark
 from darknet_py.formats.names import DataFile
 from darknet_py.sources.listing import is_video, read_list, scan_folder
-from darknet_py.sources.urls import public_url
 
 _FAULTS_SHOWN = 10
 
@@ -30,7 +30,10 @@ def refuse_all(faults: Sequence[object]) -> None:
 def read_samples(source: AnyPath, classes: int, skip: Collection[AnyPath] = ()) -> list[Sample]:
     """Read a list file or a folder. A picture without a label file has no objects."""
     if os.path.isdir(source):
-        listed = [(str(source), path) for path in scan_folder(source, skip) if not is_video(path)]
+        paths = [path for path in scan_folder(source, skip) if not is_video(path)]
+        # An annotated copy of one of them would count as a picture without objects.
+        marks = set(map(mark_of, paths))
+        listed = [(str(source), p) for p in paths if find_labels(p) or read_mark(p) not in marks]
     else:
         listed = [(f"{source}:{line}", path) for line, path in read_list(source)]
     samples, faults = [], []
@@ -38,8 +41,7 @@ def read_samples(source: AnyPath, classes: int, skip: Collection[AnyPath] = ()) 
         try:
             if not os.path.isfile(path):
                 raise DarknetError(
-                    f"{origin}: the picture {public_url(path)} is missing. "
-                    "Correct or drop the line."
+                    f"{origin}: the picture {path} is missing. Correct or drop the line."
                 )
             samples.append(_sample(path, classes, origin))
         except DarknetError as error:

@@ -21,8 +21,8 @@ from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.loading import Names, Structure, open_model
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Feed, Source, is_batch, single_frame, spread_over
-from darknet_py.sources.memory import is_tensor
+from darknet_py.sources.feed import Feed, Source, spread_over
+from darknet_py.sources.memory import is_batch, is_tensor, single_frame
 from darknet_py.weights import Weights
 
 if TYPE_CHECKING:

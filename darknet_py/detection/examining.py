@@ -22,7 +22,8 @@ from darknet_py.formats.pictures import with_channels
 from darknet_py.network import Network
 from darknet_py.results.detections import Detections
 from darknet_py.results.originals import Kept, remember
-from darknet_py.sources.feed import Feed, Frame
+from darknet_py.sources.feed import Feed
+from darknet_py.sources.frames import Frame
 
 R = TypeVar("R")
 Loaded = tuple[Frame, Pixels]
@@ -80,7 +81,9 @@ def examiner_for(
     def examine(frames: Sequence[Frame]) -> Sequence[R | DarknetError]:
         loaded = None
         try:
-            loaded = [(frame, load_for(engine.network, frame.picture)) for frame in frames]
+            loaded = [
+                (frame, load_for(engine.network, frame.picture, frame.source)) for frame in frames
+            ]
             return work(engine, loaded)
         except DarknetError as error:
             if len(frames) > 1:  # find the picture that it is about

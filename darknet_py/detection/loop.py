@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
 
 from darknet_py.errors import DarknetError
-from darknet_py.sources.feed import Feed, Frame
+from darknet_py.sources.feed import Feed
+from darknet_py.sources.frames import Frame
 from darknet_py.threads import map_batches, ordered_map
 
 R = TypeVar("R")

@@ -56,9 +56,9 @@ class Engine(ABC):
         return [likely_rows(self.network, raws, conf) for raws in zip(*heads, strict=True)]
 
 
-def load_for(network: Network, picture: Picture) -> Pixels:
+def load_for(network: Network, picture: Picture, name: str = "") -> Pixels:
     """Decode a picture, with its alpha if the network reads that."""
-    return load_picture(picture, alpha=network.channels == 4)
+    return load_picture(picture, alpha=network.channels == 4, name=name)
 
 
 def fit_for(network: Network, pixels: Pixels, letterbox: bool | None = None) -> Fit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from darknet_py.errors import DarknetError, reading
+from darknet_py.errors import BadResult, DarknetError, reading
 
 AnyPath: TypeAlias = "str | os.PathLike[str]"
 
@@ -31,6 +32,7 @@ _IMPOSTORS = {
     rb"\{\\rtf": "an RTF document. Save it as plain text",
     rb"\xff\xfe[^\0]\0[^\0]\0|\xfe\xff\0[^\0]\0": "UTF-16 text. Save it as UTF-8",
 }
+_FAULTS_OF_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EISDIR, errno.ELOOP)
 _BAD_BYTE = re.compile("[\0\udc80-\udcff]")
 
 
@@ -86,6 +88,10 @@ def writing(path: AnyPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in _FAULTS_OF_NAME:
+            raise BadResult(
+                f"{path}: cannot be written under this name ({error.strerror}). Rename its source."
+            ) from error
         raise DarknetError(
             f"{path}: cannot be written ({error.strerror or error}). "
             "Check the free space and the folder's permissions."
@@ -93,22 +99,43 @@ def writing(path: AnyPath) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: AnyPath) -> Iterator[Path]:
-    """Yield a scratch path that takes the name `path` only if the block ends well."""
+def replacing(path: AnyPath, durable: bool = False) -> Iterator[Path]:
+    """Yield a scratch path that takes the name `path` only if the block ends well.
+
+    A `durable` file is on the disk first, so that a power cut leaves the old one or the new one.
+    """
     final = Path(path)
     scratch = final.with_name(f".{os.urandom(6).hex()}.partial{final.suffix}")
     with writing(final):
         final.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
+            if durable:
+                with scratch.open("rb+") as file:
+                    os.fsync(file.fileno())
             os.replace(scratch, final)
         finally:
             scratch.unlink(missing_ok=True)
 
 
-def write_file(path: AnyPath, content: str | bytes | memoryview) -> None:
+@contextmanager
+def holding(lock: Path, refusal: str) -> Iterator[None]:
+    """Hold a lock file, or else raise at once. The system frees it if we are killed."""
+    from filelock import FileLock, Timeout
+
+    with writing(lock.parent):
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(lock).acquire(timeout=0)
+        except Timeout:
+            raise DarknetError(refusal) from None
+    with held:
+        yield
+
+
+def write_file(path: AnyPath, content: str | bytes | memoryview, durable: bool = False) -> None:
     """Write bytes, or text as UTF-8 with any bad bytes that `read_text` kept in it."""
-    with replacing(path) as scratch:
+    with replacing(path, durable) as scratch:
         scratch.write_bytes(
             content.encode(errors="surrogateescape") if isinstance(content, str) else content
         )

@@ -18,13 +18,21 @@ _PICTURE_FOLDERS = ("images", "jpegimages")
 _SLACK = 0.5  # labelling tools let a box hang over the edge
 
 
+def label_folders(picture: Path) -> list[Path]:
+    """Where an absolute path's labels may be: beside it, or in a labels/ that mirrors a parent."""
+    parts = picture.parent.parts
+    levels = sorted(
+        range(len(parts) - 1, 0, -1), key=lambda n: parts[n].lower() not in _PICTURE_FOLDERS
+    )
+    return [picture.parent, *(Path(*parts[:n], "labels", *parts[n + 1 :]) for n in levels)]
+
+
 def find_labels(picture: AnyPath) -> Path | None:
-    """A picture's label file: beside it, or in the labels/ that mirrors its folder."""
-    beside = Path(os.path.abspath(picture)).with_suffix(".txt")
-    parts = beside.parts
-    mirrored = [n for n in range(len(parts) - 1, 0, -1) if parts[n].lower() in _PICTURE_FOLDERS]
-    places = (Path(*parts[:n], "labels", *parts[n + 1 :]) for n in (*mirrored, len(parts) - 2))
-    return next((path for path in (beside, *places) if os.path.isfile(path)), None)
+    """A picture's label file. Its full name comes first, for pictures that share a stem."""
+    whole = Path(os.path.abspath(picture))
+    names = f"{whole.name}.txt", f"{whole.stem}.txt"
+    paths = (folder / name for folder in label_folders(whole) for name in names)
+    return next(filter(os.path.isfile, paths), None)
 
 
 def read_labels(path: AnyPath, classes: int) -> tuple[NDArray[np.intp], Floats]:

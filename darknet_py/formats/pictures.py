@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import io
 import os
-from typing import IO, TypeAlias
+import re
+from typing import IO, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -15,6 +16,7 @@ from darknet_py.errors import DarknetError, UsageError, reading
 from darknet_py.formats.files import AnyPath, refuse_impostor
 
 Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
+Opened = TypeVar("Opened", bound=Image.Image)
 
 # Pillow's mode, and its name for our byte order, by the number of channels.
 _MODES = {1: ("L", "L"), 3: ("RGB", "BGR"), 4: ("RGBA", "BGRA")}
@@ -28,18 +30,20 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_PICTURE_START = rb"(?s)\xff\xd8\xff|\x89PNG|GIF8|II\*\0|MM\0\*|BM|RIFF....WEBP|....ftypavi[fs]"
+_HEIC_START = rb"(?s)....ftyp(?:....){,8}hei[cxms]"
 _READ_BYTES = 2**20
 _DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 
-def load_picture(picture: Picture, alpha: bool = False) -> Pixels:
+def load_picture(picture: Picture, alpha: bool = False, name: str = "") -> Pixels:
     """Return an upright BGR picture, with alpha if asked. Arrays keep their channels."""
     if isinstance(picture, np.ndarray):
         return _checked(picture)
     if isinstance(picture, Image.Image):
-        return _decode(picture, "the PIL image", alpha)
+        return decode_image(picture, "the PIL image", alpha)
     if isinstance(picture, bytes | bytearray | memoryview):
-        return _read(io.BytesIO(picture), "the bytes given", alpha)
+        return _read(io.BytesIO(picture), name or "the bytes given", alpha)
     if not isinstance(picture, str | os.PathLike):
         raise UsageError(
             f"A picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}."
@@ -53,16 +57,21 @@ def is_picture(path: AnyPath) -> bool:
     """Whether a file starts like a picture, whatever its suffix."""
     try:
         with open(path, "rb") as file:
-            _open(file, str(path))
+            open_image(file, str(path))
     except (OSError, DarknetError):
         return False
     return True
 
 
+def starts_like_picture(start: bytes) -> bool:
+    """Whether the first bytes of a download are those of a usual picture format."""
+    return bool(re.match(_PICTURE_START, start) or re.match(_HEIC_START, start))
+
+
 def picture_size(path: AnyPath) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
     with reading(path), open(path, "rb") as file:
-        image = _open(file, str(path))
+        image = open_image(file, str(path))
         # Pillow has already allowed for a TIFF's orientation.
         sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
         return (image.height, image.width) if sideways else image.size
@@ -117,14 +126,14 @@ def _checked(array: Pixels) -> Pixels:
 
 
 def _read(file: IO[bytes], name: str, alpha: bool) -> Pixels:
-    image = _open(file, name)
+    image = open_image(file, name)
     image.decodermaxblock = _READ_BYTES  # fewer turns at the interpreter's lock
-    return _decode(image, name, alpha)
+    return decode_image(image, name, alpha)
 
 
-def _open(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+def open_image(file: IO[bytes], name: str) -> ImageFile.ImageFile:
     try:
-        image = Image.open(file)
+        image = _open_heic(file) or Image.open(file)
     except Image.DecompressionBombError:
         image = None
     except Exception as error:  # Pillow's plugins raise all kinds on a bad header
@@ -134,17 +143,36 @@ def _open(file: IO[bytes], name: str) -> ImageFile.ImageFile:
             refuse_impostor(name, start, "a picture")
         fault = "is not a picture that Pillow can read" if start else "is empty"
         raise DarknetError(f"{name}: {fault}. Replace it, or convert it to JPEG or PNG.") from error
-    if image is None or image.width * image.height > limits.PICTURE_PIXELS:
-        raise DarknetError(
-            f"{name}: has more than {limits.PICTURE_PIXELS:,} pixels, which is the limit. "
-            "Cut it up or scale it down."
-        )
+    image = check_size(image, name)
+    if image.format == "MPEG":  # Pillow knows its header, and no more
+        raise DarknetError(f"{name}: is a video, not a picture.")
     if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
         raise DarknetError(f"{name}: is PostScript. Convert it to JPEG or PNG.")
     return image
 
 
-def _decode(image: Image.Image, name: str, alpha: bool) -> Pixels:
+def _open_heic(file: IO[bytes]) -> ImageFile.ImageFile | None:
+    is_heic = file.seekable() and re.match(_HEIC_START, file.read(64))
+    if file.seekable():
+        file.seek(0)
+    if not is_heic:
+        return None
+    # Not its plugin for Image.open, which would change Pillow for the whole process.
+    from pi_heif import HeifImageFile
+
+    return HeifImageFile(file)
+
+
+def check_size(image: Opened | None, name: str) -> Opened:
+    if image is None or image.width * image.height > limits.PICTURE_PIXELS:
+        raise DarknetError(
+            f"{name}: has more than {limits.PICTURE_PIXELS:,} pixels, which is the limit. "
+            "Cut it up or scale it down."
+        )
+    return image
+
+
+def decode_image(image: Image.Image, name: str, alpha: bool) -> Pixels:
     try:
         image.load()
         # Not exif_transpose: it also rewrites the other tags, and fails on some cameras' own.
@@ -155,7 +183,7 @@ def _decode(image: Image.Image, name: str, alpha: bool) -> Pixels:
         elif image.mode in ("P", "La", "RGBa"):  # Pillow converts these only by way of alpha
             image = image.convert("LA" if image.mode == "La" else "RGBA")
         return from_pillow(image, 4 if alpha else 3)
-    except Exception as error:  # as in _open
+    except Exception as error:  # as in open_image
         raise DarknetError(f"{name}: the picture is damaged ({error}). Replace it.") from error
 
 

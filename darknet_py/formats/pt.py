@@ -23,7 +23,7 @@ def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:
     # Through a buffer, because torch reports a full disk as a RuntimeError about its zip writer.
     buffer = io.BytesIO()
     torch.save({"format": f"darknet-py {kind}", "version": VERSIONS[kind], **content}, buffer)
-    write_file(path, buffer.getbuffer())
+    write_file(path, buffer.getbuffer(), durable=True)
 
 
 def read_pt(path: AnyPath, kind: str) -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""Results as YOLO label files."""
+"""Results as YOLO label files, where training will look for them."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +12,22 @@ import numpy as np
 from darknet_py.boxes import scale_of, to_centres
 from darknet_py.errors import warn
 from darknet_py.formats.files import write_file
-from darknet_py.formats.labels import format_labels
-from darknet_py.outputs.writer import Commit, Writer
+from darknet_py.formats.labels import find_labels, format_labels, label_folders
+from darknet_py.outputs.pictures import stage_picture
+from darknet_py.outputs.writer import Commit, Folder, Writer, fitting_name
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Frame
+from darknet_py.sources.frames import Frame
+from darknet_py.sources.listing import PICTURE_SUFFIXES, suffix_of
 
 
 class Labels(Writer):
-    """YOLO label files. One that exists is kept: it may be a user's own, or corrected since."""
+    """A picture that has a label file keeps it: it may be a user's own, or corrected since."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.kept = folder, 0
+        self.folder, self._real_folder = folder, Path(os.path.realpath(folder))
+        self._kept = self._apart = 0
+        self._owners: dict[Path, str] = {}
+        self._stems = lru_cache(maxsize=16)(_picture_stems)
 
     def stage(self, frame: Frame, found: Detections) -> Commit:
         # A box with several labels keeps its best one.
@@ -28,16 +35,53 @@ class Labels(Writer):
         boxes = to_centres((best.xyxy / scale_of(found.width, found.height)).clip(0, 1))
         visible = (boxes[:, 2:] > 0).all(1)
         text = format_labels(best.class_id[visible], boxes[visible])
+        if isinstance(frame.picture, str):
+            return lambda: self._label_file(frame, text)
+        # A video's frame, a page or a download is no file yet, so it is saved with its labels.
+        assert found.original is not None
+        stem = fitting_name(frame.stem, " " * 16).rstrip()
+        save = stage_picture(Folder(self.folder), stem, ".jpg", found.original.pixels(), frame.mark)
 
         def commit() -> None:
-            path = self.folder / f"{frame.stem}.txt"
-            if os.path.lexists(path):
-                self.kept += 1
-            else:
-                write_file(path, text)
+            self._write(save().with_suffix(".txt"), text)
 
         return commit
 
+    def _label_file(self, frame: Frame, text: str) -> None:
+        picture = Path(os.path.abspath(frame.source))
+        ours = (place for place in label_folders(picture) if self._is_in_folder(place))
+        if (place := next(ours, None)) is None:
+            self._apart += 1
+            path = self.folder / frame.name
+        elif find_labels(picture):  # another one would hide it
+            self._kept += 1
+            return
+        else:
+            path = place / picture.name
+        shares_stem = self._stems(picture.parent)[picture.stem] > 1
+        owner = self._owners.setdefault(path.with_suffix(".txt"), str(picture))
+        is_alone = owner == str(picture) and not shares_stem
+        self._write(path.with_suffix(".txt") if is_alone else Path(f"{path}.txt"), text)
+
+    def _is_in_folder(self, place: Path) -> bool:
+        return Path(os.path.realpath(place)).is_relative_to(self._real_folder)
+
+    def _write(self, path: Path, text: str) -> None:
+        if os.path.lexists(path):
+            self._kept += 1
+        else:
+            write_file(path, text)
+
     def close(self) -> None:
-        if self.kept:
-            warn(f"{self.folder}: {self.kept:,} label files were there already, and are unchanged.")
+        if self._kept:
+            warn(f"{self._kept:,} label files were there already, and are unchanged.")
+        if self._apart:
+            warn(
+                f"{self.folder}: train and eval do not look for labels there. Move them beside "
+                "the pictures, or name the pictures' folder or its labels/ mirror as --labels."
+            )
+
+
+def _picture_stems(folder: Path) -> Counter[str]:
+    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
+    return Counter(Path(name).stem for name in names if suffix_of(name) in PICTURE_SUFFIXES)

@@ -7,24 +7,34 @@ import io
 import json
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
 from pathlib import Path
 
-from darknet_py.errors import DarknetError, reading
+from darknet_py import zoo
+from darknet_py.errors import reading
+from darknet_py.formats.coco_classes import category_ids
 from darknet_py.formats.files import writing
+from darknet_py.formats.names import read_names
 from darknet_py.outputs.writer import Commit, Writer
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Frame
-from darknet_py.sources.listing import is_video
-
-_UNUSED_COCO_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
-COCO_IDS = [n for n in range(1, 91) if n not in _UNUSED_COCO_IDS]
+from darknet_py.sources.frames import Frame
+from darknet_py.sources.listing import VIDEO_SUFFIXES, suffix_of
 
 
 class RecordFile(Writer):
     """A head, items with a separator between them, and a tail that each new item writes over."""
 
     head = separator = tail = ""
+    opening = ""  # of an item
+
+    @classmethod
+    def reads_as_ours(cls, path: Path) -> bool:
+        """Whether a file starts as one of ours does, however early it was cut off."""
+        with reading(path), path.open("rb") as file:
+            start = file.read(256)
+        ours = [(cls.head + rest).encode() for rest in (cls.opening, cls.tail or cls.opening)]
+        return any(start.startswith(one) or one.startswith(start) for one in ours)
 
     def __init__(self, path: Path, kept_bytes: int = 0) -> None:
         self.path, self.end, self.items = path, kept_bytes, 0
@@ -91,6 +101,8 @@ class JsonList(RecordFile):
 class DarknetJson(JsonList):
     """The result.json of `darknet detector test -out`."""
 
+    opening = '{"frame_id": 1, "filename": '
+
     def format(self, found: Detections) -> Iterable[str]:
         keys = ("center_x", "center_y", "width", "height")
         boxes = found.xywhn.astype(float).round(6).tolist()
@@ -112,42 +124,36 @@ class DarknetJson(JsonList):
 class CocoJson(JsonList):
     """COCO's results format."""
 
+    opening = '{"image_id": '
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._owners: dict[int | str, tuple[str, int]] = {}
+        self._categories: list[int] = []
+
+    def _image_id(self, found: Detections) -> int | str:
+        """The file's stem or, if another picture has that already, its whole path."""
+        stem, picture = Path(found.source).stem, (found.source, found.frame)
+        ending = f"_{found.frame:06}" * bool(
+            found.frame or suffix_of(found.source) in VIDEO_SUFFIXES
+        )
+        number = re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d+)", stem + ending)
+        longer = (found.source + ending + "+" * n for n in count())
+        ids = chain([int(number[1]) if number else stem + ending], longer)
+        return next(one for one in ids if self._owners.setdefault(one, picture) == picture)
+
     def format(self, found: Detections) -> Iterator[str]:
-        stem = Path(found.source).stem
-        image: int | str = stem
-        if found.frame or is_video(found.source):
-            image = f"{stem}_{found.frame:06}"
-        elif number := re.fullmatch(r"(?:COCO_[a-z]+\d{4}_)?(\d+)", stem):
-            image = int(number[1])
-        is_coco = len(found.names) == len(COCO_IDS) and found.names[0] == "person"
+        if found.frame and not len(found):  # a camera's empty frames need not be remembered
+            return
+        image = self._image_id(found)
+        self._categories = self._categories or category_ids(found.names, read_names(zoo.COCO_NAMES))
         for one in found.to_dict()["detections"]:
             x1, y1, x2, y2 = one["box"]
             yield json.dumps(
                 {
                     "image_id": image,
-                    "category_id": COCO_IDS[one["class_id"]] if is_coco else one["class_id"] + 1,
+                    "category_id": self._categories[one["class_id"]],
                     "bbox": [x1, y1, round(x2 - x1, 3), round(y2 - y1, 3)],
                     "score": one["confidence"],
                 }
             )
-
-
-def read_journal(path: Path, names: Sequence[str]) -> Iterator[tuple[Detections, int]]:
-    """Yield each whole record of a JSON Lines file, with the offset at which it ends."""
-    with reading(path), path.open("rb") as file:
-        end = 0
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n") and b'{"source"'.startswith(line[:9]):
-                return  # the run was killed while it wrote this line
-            try:
-                record = json.loads(line)
-                found = Detections.from_dict(record, names)
-                if found.labels != [one["label"] for one in record["detections"]]:
-                    raise ValueError("other classes")
-            except (ValueError, LookupError, TypeError) as error:
-                raise DarknetError(
-                    f"{path}:{number}: this is not a result of this model, so the run cannot be "
-                    "resumed from it. Name another file."
-                ) from error
-            end += len(line)
-            yield found, end

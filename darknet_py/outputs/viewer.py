@@ -9,7 +9,7 @@ from darknet_py.arrays import Pixels
 from darknet_py.errors import DarknetError, import_cv2
 from darknet_py.outputs.writer import Commit, Writer
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Frame
+from darknet_py.sources.frames import Frame
 
 
 class ViewerClosed(Exception):
@@ -34,7 +34,7 @@ class Viewer(Writer):
 
     def stage(self, frame: Frame, found: Detections) -> Commit:
         drawn = found.draw()
-        return lambda: self._show(drawn, wait=frame.fps is None)
+        return lambda: self._show(drawn, wait=frame.reel is None)
 
     def _show(self, drawn: Pixels, wait: bool) -> None:
         self.cv2.imshow(self.title, drawn)

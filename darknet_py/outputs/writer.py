@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import chain, count
 from pathlib import Path
 
 from darknet_py.formats.files import AnyPath, writing
+from darknet_py.formats.marks import read_mark
 from darknet_py.results.detections import Detections
-from darknet_py.sources.feed import Frame
+from darknet_py.sources.frames import Frame
 
 Commit = Callable[[], object]
-_MARK_REACH = 4096  # bytes from either end of a file
+_LONGEST_NAME = 255  # bytes
 
 
 class Writer(ABC):
@@ -27,16 +30,23 @@ class Writer(ABC):
         """Leave valid files, also after an interruption."""
 
 
-def mark_of(source: str) -> str:
-    """What we write into a result to know it again. It does not give the source's path away."""
-    digest = hashlib.sha256(os.fsencode(os.path.abspath(source))).hexdigest()
-    return f"darknet-py:{digest[:16]}"
+def fitting_name(stem: str, ending: str) -> str:
+    """Join the two. A file name that would be too long loses its middle to a hash."""
+    folder, name = os.path.split(stem)
+    room = _LONGEST_NAME - len(os.fsencode(ending))
+    if len(os.fsencode(name)) > room:
+        tail = f"~{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}~{name[-16:]}"
+        while len(os.fsencode(name + tail)) > room:
+            name = name[:-1]
+        name += tail
+    return os.path.join(folder, name + ending)
 
 
 class Folder:
     """A folder of results. A file is replaced only by a newer result for the same source."""
 
-    def __init__(self, path: AnyPath, inputs: Iterable[str]) -> None:
+    def __init__(self, path: AnyPath, inputs: Iterable[str] = ()) -> None:
+        """`inputs` are never replaced, even if they are earlier results. They are read late."""
         self.path, self._inputs = Path(path), inputs
 
     @cached_property
@@ -45,15 +55,22 @@ class Folder:
 
     def claim(self, stem: str, suffix: str, mark: str) -> Path:
         endings = chain(["", f"-{mark[-6:]}"], (f"-{mark[-6:]}-{n}" for n in count(2)))
-        paths = (self.path / f"{stem}{ending}{suffix}" for ending in endings)
-        with writing(self.path):
-            return next(p for p in paths if not os.path.lexists(p) or self._is_stale(p, mark))
+        paths = (self.path / fitting_name(stem, ending + suffix) for ending in endings)
+        return next(p for p in paths if not os.path.lexists(p) or self._is_stale(p, mark))
 
     def _is_stale(self, path: Path, mark: str) -> bool:
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(_MARK_REACH)
-            file.seek(max(path.stat().st_size - _MARK_REACH, 0))
-            marked = mark.encode() in start + file.read()
-        return marked and os.path.realpath(path) not in self._real_inputs
+        return read_mark(path) == mark and os.path.realpath(path) not in self._real_inputs
+
+    @cached_property
+    def _earlier(self) -> dict[str, list[Path]]:
+        """The results in the subfolders when this was first asked, by their marks."""
+        by_mark = defaultdict(list)
+        for path in self.path.glob("*/**/*.*"):
+            by_mark[read_mark(path)].append(path)
+        return by_mark
+
+    def remove_earlier(self, mark: str, pattern: str) -> None:
+        for path in self._earlier.pop(mark, []):
+            if re.fullmatch(pattern, path.name) and self._is_stale(path, mark):
+                with writing(path):
+                    path.unlink()

@@ -4,115 +4,70 @@ from __future__ import annotations
 
 import math
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
-from PIL import Image
-
 from darknet_py.errors import DarknetError, UsageError
 from darknet_py.formats.files import AnyPath
+from darknet_py.formats.marks import mark_of, read_mark
 from darknet_py.formats.pictures import Picture
-from darknet_py.sources.listing import PICTURE_SUFFIXES, expand, is_video, suffix_of
-from darknet_py.sources.memory import from_rgb, from_tensor, is_tensor
-from darknet_py.sources.urls import is_url, public_url
-from darknet_py.sources.video import Video
+from darknet_py.sources.frames import Frame
+from darknet_py.sources.listing import expand
+from darknet_py.sources.live import Live, LiveSources
+from darknet_py.sources.media import Media
+from darknet_py.sources.memory import is_batch, is_single, single_frame
+from darknet_py.threads import Background
+from darknet_py.urls import is_url, public_url
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 Source: TypeAlias = "Picture | Tensor | Frame | int | Iterable[Source]"
+Entry: TypeAlias = "Frame | Media | DarknetError"
+_Opening: TypeAlias = "Background[Iterator[Frame] | Live]"
 
-
-@dataclass(frozen=True)
-class Frame:
-    """A picture that may not have been decoded yet, or a frame of a video."""
-
-    picture: Picture
-    source: str = ""  # as shown to the user
-    name: str = ""  # what files of its results are called, perhaps with folders
-    index: int = 0
-    fps: float | None = None  # only for a video's frames
-    live: bool = False
-    borrowed: bool = False  # the picture is a caller's array, which they may fill again
-
-    @property
-    def title(self) -> str:
-        return self.source + ("" if self.fps is None else f", frame {self.index}")
-
-    @property
-    def stem(self) -> str:
-        """The name without its suffix, and with the number of a video's frame."""
-        return os.path.splitext(self.name)[0] + ("" if self.fps is None else f"_{self.index:06}")
-
-
-@dataclass(frozen=True)
-class Clip:
-    """A video, camera or stream that has not been opened yet."""
-
-    target: str | int
-    source: str
-    name: str
-
-    def frames(self) -> Iterator[Frame | DarknetError]:
-        try:
-            video = Video(self.target, self.source)
-            if is_url(self.source) and suffix_of(self.name) in PICTURE_SUFFIXES:
-                video.live, video.count = False, 0  # one picture, not a stream to rejoin
-                yield Frame(next(video.frames())[1], self.source, self.name)
-                return
-            for index, pixels in video.frames():
-                yield Frame(pixels, self.source, self.name, index, video.fps, video.live)
-        except DarknetError as error:
-            yield error
-
-    @property
-    def is_file(self) -> bool:
-        return isinstance(self.target, str) and os.path.isfile(self.target)
-
-    def length(self) -> float:
-        if not self.is_file:
-            return math.inf
-        try:
-            video = Video(self.target, self.source)
-        except DarknetError:
-            return 0  # it is reported in its turn
-        video.close()
-        return video.count or math.inf
-
-
-Entry: TypeAlias = "Frame | Clip | DarknetError"
+_OPENING_SECONDS = 0.5  # a camera that takes longer to answer holds no other source up
+_POLL_SECONDS = 0.05
 
 
 class Feed:
-    """The frames of a source, in order. A file that fails gives its error in place of a frame."""
+    """The frames of a source, in order. A file that fails gives its error in place of a frame.
+
+    Live sources never end, so they run side by side with each other and with what follows them.
+    """
 
     def __init__(
         self,
         source: Source,
-        skip: Collection[AnyPath] = (),
+        outputs: Collection[AnyPath] = (),
         *,
         rgb: bool = False,
         eager: bool = False,
     ) -> None:
-        """`skip` names folders to leave out. `eager` lets another thread read an iterator ahead."""
-        self._skip, self._rgb, self._eager = skip, rgb, eager
+        """`outputs` are the run's folders. `eager` lets another thread read an iterator ahead."""
+        self._outputs, self._rgb, self._eager = outputs, rgb, eager
+        self._real_outputs = [os.path.join(os.path.realpath(folder), "") for folder in outputs]
         self.entries: Iterable[Entry] = self._entries(source)
         if _is_finite(source):
             self.entries = _named_apart(list(self.entries))
+        self._marks = {mark_of(media.source) for media in self.known if media.is_local}
 
     def _entries(self, source: Any, position: int = 0, copy: bool = False) -> Iterator[Entry]:
         if isinstance(source, Frame):
             yield source
         elif isinstance(source, str | os.PathLike | int):
-            yield from _named(source if isinstance(source, int) else os.fspath(source), self._skip)
-        elif _is_single(source):
+            yield from _named(
+                source if isinstance(source, int) else os.fspath(source), self._outputs
+            )
+        elif is_single(source):
             frame = single_frame(source, self._rgb, position)
             yield replace(frame, picture=deepcopy(frame.picture), borrowed=False) if copy else frame
         elif isinstance(source, Iterable):
@@ -126,17 +81,37 @@ class Feed:
             )
 
     def __iter__(self) -> Iterator[Frame | DarknetError]:
-        for entry in self.entries:
-            if isinstance(entry, Clip):
-                yield from entry.frames()
-            else:
-                yield entry
+        slow: list[_Opening] = []
+        with closing(LiveSources()) as live:
+            for entry in self.entries:
+                if not isinstance(entry, Media):
+                    yield entry
+                elif entry.is_local:
+                    if not self.is_own_result(entry):
+                        yield from _frames(entry.open, live)
+                else:
+                    slow.append(opening := Background(entry.open))
+                    while not opening.wait(_OPENING_SECONDS) and entry.is_named_like_a_file:
+                        yield from live.newest()
+                yield from _opened(slow, live)
+            while live or slow:
+                yield from live.newest(_POLL_SECONDS)
+                yield from _opened(slow, live)
+
+    def is_own_result(self, media: Media) -> bool:
+        """Whether we made this file from another of the sources, or for an output folder."""
+        if not (mark := read_mark(media.source)):
+            return False
+        in_outputs = os.path.realpath(media.source).startswith(tuple(self._real_outputs))
+        return (mark in self._marks and mark != mark_of(media.source)) or (
+            media.searched_for and in_outputs
+        )
 
     @property
-    def known(self) -> list[Frame | Clip]:
-        """The pictures and clips that can be listed without using the source up."""
+    def known(self) -> list[Media]:
+        """The files, URLs and cameras that can be listed without using the source up."""
         listed = self.entries if isinstance(self.entries, list) else []
-        return [entry for entry in listed if not isinstance(entry, DarknetError)]
+        return [entry for entry in listed if isinstance(entry, Media)]
 
     @cached_property
     def reads_ahead(self) -> bool:
@@ -146,29 +121,53 @@ class Feed:
         """
         if not isinstance(self.entries, list):
             return self._eager
-        return not any(isinstance(entry, Clip) and not entry.is_file for entry in self.known)
+        return all(media.is_local for media in self.known)
 
     @cached_property
     def length(self) -> float:
         """About how many frames will come, or infinity if that is unknown."""
         if not isinstance(self.entries, list):
             return math.inf
-        return sum(entry.length() if isinstance(entry, Clip) else 1 for entry in self.known)
+        return sum(x.estimated_length() if isinstance(x, Media) else 1 for x in self.entries)
 
-    def drop_pictures(self, sources: Collection[str]) -> None:
-        self.entries = [
-            e for e in self.entries if not (isinstance(e, Frame) and e.source in sources)
-        ]
+
+def _opened(slow: list[_Opening], live: LiveSources) -> Iterator[Frame | DarknetError]:
+    for opening in [one for one in slow if one.wait(0)]:
+        slow.remove(opening)
+        yield from _frames(opening.result, live)
+
+
+def _frames(
+    open_source: Callable[[], Iterator[Frame] | Live], live: LiveSources
+) -> Iterator[Frame | DarknetError]:
+    try:
+        opened = open_source()
+        if isinstance(opened, Live):
+            live.add(opened)
+            return
+        for frame in opened:
+            yield frame
+            yield from live.newest() if live else ()
+    except DarknetError as error:
+        yield error
 
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:
-    """Where files in different folders have one name, put what tells them apart in front of it."""
-    namesakes = defaultdict(list)
+    """Where sources have one name, add what tells them apart."""
+    namesakes, addresses = defaultdict(list), dict[str | int, int]()
+    hidden: Counter[str] = Counter()
     for index, entry in enumerate(entries):
-        if not isinstance(entry, DarknetError) and entry.name and entry.source.endswith(entry.name):
+        if isinstance(entry, Media) and entry.is_local:
             namesakes[entry.name].append((index, entry))
+        elif isinstance(entry, Media):
+            # Two URLs may differ only in what is never shown, such as "?channel=2".
+            hidden[entry.source] += entry.target not in addresses
+            if (number := addresses.setdefault(entry.target, hidden[entry.source])) > 1:
+                stem, suffix = os.path.splitext(entry.name)
+                source, name = f"{entry.source} ({number})", f"{stem}-{number}{suffix}"
+                entries[index] = replace(entry, source=source, name=name)
     for group in namesakes.values():
-        if len(group) > 1 and not any(is_url(entry.source) for _, entry in group):
+        if len(group) > 1:
             paths = [Path(entry.source).absolute().parts for _, entry in group]
             varies = [len(set(level)) > 1 for level in zip(*paths, strict=False)]
             shared = varies.index(True) if any(varies) else len(varies) - 1
@@ -177,40 +176,11 @@ def _named_apart(entries: list[Entry]) -> list[Entry]:
     return entries
 
 
-def is_batch(given: object) -> bool:
-    """Whether this is several pictures that are all there already."""
-    if isinstance(given, np.ndarray) or is_tensor(given):
-        return given.ndim == 4
-    return isinstance(given, list | tuple)
-
-
-def _is_single(source: object) -> bool:
-    if isinstance(source, np.ndarray) or is_tensor(source):
-        return source.ndim < 4
-    return isinstance(source, str | os.PathLike | int | bytes | bytearray | Image.Image | Frame)
-
-
 def _is_finite(source: Any) -> bool:
     """Whether all of a source can be listed at once, without running a caller's code."""
     if isinstance(source, list | tuple):
         return all(map(_is_finite, source))
-    return _is_single(source) or is_batch(source)
-
-
-def single_frame(picture: Any, rgb: bool = False, index: int = 0) -> Frame:
-    """One picture as a frame. What only `stream` takes is refused."""
-    if is_tensor(picture):
-        return Frame(from_tensor(picture), index=index, borrowed=True)
-    if isinstance(picture, np.ndarray):
-        return Frame(from_rgb(picture) if rgb else picture, index=index, borrowed=True)
-    source = os.fspath(picture) if isinstance(picture, str | os.PathLike) else ""
-    named_stream = is_url(source) or os.path.isdir(source) or is_video(source)
-    if named_stream or isinstance(picture, int | Iterator):
-        raise UsageError(
-            f"{public_url(source) or type(picture).__name__}: is not one picture. For a video, a "
-            "folder, a camera, a URL or an iterator, use: for found in detector.stream(source)"
-        )
-    return Frame(picture, source, index=index)
+    return is_single(source) or is_batch(source)
 
 
 def spread_over(source: Source, count: int) -> list[Picture]:
@@ -227,24 +197,20 @@ def spread_over(source: Source, count: int) -> list[Picture]:
     return pictures
 
 
-def _named(source: str | int, skip: Collection[AnyPath]) -> Iterator[Entry]:
+def _named(source: str | int, outputs: Collection[AnyPath]) -> Iterator[Entry]:
     if isinstance(source, int) or (
         source.isdecimal() and len(source) < 4 and not os.path.exists(source)
     ):
-        yield Clip(int(source), f"camera {source}", f"camera{source}")
+        yield Media(int(source), f"camera {source}", f"camera{source}")
     elif is_url(source):
         shown = public_url(source)
-        yield Clip(source, shown, shown.rstrip("/").rpartition("/")[2] or "stream")
+        name = re.sub(r'[<>:"\\|?*]', "_", shown.rstrip("/").rpartition("/")[2]).lstrip(".")
+        yield Media(source, shown, name or "stream")
     else:
         try:
-            files = expand(source, skip)
+            files = expand(source, outputs)
         except DarknetError as error:
             yield error
             return
-        for path, name in files:
-            if is_url(path):
-                yield from _named(path, skip)
-            elif is_video(path) or path.startswith("/dev/video"):
-                yield Clip(path, path, name)
-            else:
-                yield Frame(path, path, name)
+        for path, name, searched_for in files:
+            yield from _named(path, ()) if is_url(path) else [Media(path, path, name, searched_for)]

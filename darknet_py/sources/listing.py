@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, warn
 from darknet_py.formats.files import AnyPath, locate, read_lines
 from darknet_py.formats.pictures import is_picture
-from darknet_py.sources.urls import is_url
+from darknet_py.urls import is_url
 
 
 def _suffixes(names: str) -> frozenset[str]:
     return frozenset(f".{name}" for name in names.split())
 
 
-PICTURE_SUFFIXES = _suffixes("jpg jpeg jpe jfif png bmp gif tif tiff webp avif heic jp2 ppm pgm")
+PICTURE_SUFFIXES = _suffixes(
+    "jpg jpeg jpe jfif png bmp gif tif tiff webp avif heic heif jp2 ppm pgm"
+)
 VIDEO_SUFFIXES = _suffixes(
-    "mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg ogv mxf y4m"
+    "mp4 m4v mov avi mkv webm mpg mpeg wmv flv 3gp mts m2ts ts h264 mjpeg mjpg ogv mxf y4m "
+    "asf 3g2 f4v m2v vob dav dv 264 h265 hevc ivf"
 )
 LIST_SUFFIXES = _suffixes("txt list lst")
 # What lies beside pictures in their thousands, or starts like one, and need not be opened.
@@ -32,18 +38,32 @@ def suffix_of(path: str) -> str:
 
 
 def is_video(path: str) -> bool:
-    return suffix_of(path) in VIDEO_SUFFIXES and not is_picture(path)
+    """Whether a file that is not named like a picture is a video."""
+    if suffix_of(path) in PICTURE_SUFFIXES or (
+        os.path.isfile(path) and is_picture(path) and suffix_of(path) not in VIDEO_SUFFIXES
+    ):
+        return False
+    if suffix_of(path) in VIDEO_SUFFIXES or not os.path.isfile(path):
+        return suffix_of(path) in VIDEO_SUFFIXES
+    from darknet_py.sources.video import Video
+
+    with suppress(DarknetError), closing(Video(path, path)) as video:
+        return next(video.decoded(), None) is not None
+    return False
 
 
 def _is_media(path: str) -> bool:
+    """A usual suffix is taken at its word, so that a damaged file is reported in its turn."""
     suffix = suffix_of(path)
+    if not os.path.isfile(path):  # a pipe or a device could be read for ever; a dead link cannot
+        return suffix in PICTURE_SUFFIXES | VIDEO_SUFFIXES and not os.path.exists(path)
     if suffix in PICTURE_SUFFIXES or suffix in VIDEO_SUFFIXES:
         return True
-    return suffix not in _OTHER_SUFFIXES and os.path.isfile(path) and is_picture(path)
+    return suffix not in _OTHER_SUFFIXES and (is_picture(path) or is_video(path))
 
 
-def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str]:
-    """Yield the pictures and videos below a folder, in order. Hidden ones and `skip` stay out."""
+def _walk(folder: AnyPath, skip: Collection[AnyPath]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each folder with its files, in order. Hidden ones and `skip` stay out."""
     seen = {os.path.realpath(path) for path in (folder, *skip)}
 
     def report(error: OSError) -> None:
@@ -58,42 +78,67 @@ def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str
                 seen.add(real)
                 entered.append(name)
         folders[:] = entered
-        paths = (os.path.join(parent, name) for name in sorted(files) if not name.startswith("."))
-        yield from filter(_is_media, paths)
+        yield parent, sorted(name for name in files if not name.startswith("."))
+
+
+def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str]:
+    """Yield the pictures and videos below a folder."""
+    for parent, names in _walk(folder, skip):
+        yield from filter(_is_media, (os.path.join(parent, name) for name in names))
+
+
+def _matches(pattern: str) -> Iterator[str]:
+    """As glob, whose own ** would follow a loop of links."""
+    found = re.fullmatch(r"(.*?)(?<![^/\\])\*\*(?:[/\\]+(.*))?", pattern, re.DOTALL)
+    if not found:
+        yield from glob.iglob(pattern)
+        return
+    for start in glob.iglob(found[1]) if found[1] else [""]:
+        for folder, _ in _walk(start or os.curdir, ()):
+            inside = folder if start else folder[len(os.curdir) + 1 :]
+            yield from _matches(os.path.join(glob.escape(inside), found[2] or "*"))
 
 
 def read_list(path: AnyPath) -> list[tuple[int, str]]:
     """Return the number and the path of each line of a list file, but for blanks and comments."""
     lines = enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1)
     found = (
-        (number, line, line if is_url(line) else locate(line, path))
+        (number, line, line.strip('"') if is_url(line.strip('"')) else locate(line, path))
         for number, line in lines
         if line
     )
     return [(n, str(file)) for n, line, file in found if line[0] != "#" or os.path.exists(file)]
 
 
-def expand(source: str, skip: Collection[AnyPath] = ()) -> list[tuple[str, str]]:
-    """Return each file that a path or pattern stands for, with the name that its results take."""
+class Listed(NamedTuple):
+    path: str
+    name: str  # that its results take
+    searched_for: bool = False
+
+
+def expand(source: str, skip: Collection[AnyPath] = ()) -> list[Listed]:
+    """Return each file that a path or pattern stands for."""
     if os.path.isdir(source):
         start = len(os.path.join(source, ""))
-        found = [(path, path[start:]) for path in scan_folder(source, skip)]
+        found = [Listed(path, path[start:], True) for path in scan_folder(source, skip)]
     elif suffix_of(source) in LIST_SUFFIXES and os.path.isfile(source) and not is_picture(source):
-        found = [(path, os.path.basename(path)) for _, path in read_list(source)]
+        found = [Listed(path, os.path.basename(path)) for _, path in read_list(source)]
     elif not os.path.exists(source) and any(mark in source for mark in "*?["):
         pattern = os.path.expanduser(source)
         # A pattern that starts inside a skipped folder asks for it.
-        outputs = [Path(folder).resolve() for folder in skip]
-        outputs = [
-            folder for folder in outputs if not Path(pattern).resolve().is_relative_to(folder)
-        ]
+        outputs = [Path(os.path.realpath(folder)) for folder in skip]
+        outputs = [one for one in outputs if not _lies_in(pattern, one)]
         found = [
-            (path, os.path.basename(path))
-            for path in sorted(glob.iglob(pattern, recursive=True))
-            if _is_media(path) and not any(map(Path(path).resolve().is_relative_to, outputs))
+            Listed(path, os.path.basename(path), True)
+            for path in sorted(set(_matches(pattern)))
+            if _is_media(path) and not any(_lies_in(path, one) for one in outputs)
         ]
     else:
-        return [(source, os.path.basename(source))]
+        return [Listed(source, os.path.basename(source))]
     if not found:
         raise DarknetError(f"{source}: no pictures or videos were found there. Check the path.")
     return found
+
+
+def _lies_in(path: str, real_folder: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(real_folder)

@@ -1,141 +1,203 @@
-"""Video files, cameras and stream URLs, read with OpenCV."""
+"""Video files and streams, read with PyAV."""
 
 from __future__ import annotations
 
-import atexit
+import io
 import os
-import threading
+import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from queue import Empty, Queue
+from fractions import Fraction
+from itertools import chain
 from typing import Any
 
+import av
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from darknet_py import limits
 from darknet_py.arrays import Pixels
-from darknet_py.errors import DarknetError, import_cv2, reading, warn
-from darknet_py.formats.files import refuse_impostor
-from darknet_py.sources.urls import is_url
-from darknet_py.threads import SharedSetting
+from darknet_py.errors import DarknetError, reading
+from darknet_py.formats.containers import is_cut_short
+from darknet_py.sources.frames import Reel
+from darknet_py.urls import is_url
 
-_TIMEOUT_MS = 10_000
-_RETRY_SECONDS = (0.25, 5.0)  # the first pause before reconnecting, and the longest
-_USUAL_FPS = 25.0
-_COMPLETE = 0.9  # containers only estimate their length
+TIMEOUT_SECONDS = 10
+USUAL_RATE = Fraction(25)
+# FFmpeg also takes pictures, text and lists of other files for videos.
+_NOT_VIDEOS = ("_pipe", "image2", "tty", "bin", "concat")
+# It would believe these, whatever the file holds.
+_TRUSTED_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".png",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".webp",
+    ".jp2",
+    ".ppm",
+    ".pgm",
+)
+_RESTARTING = ("mpegts", "mpeg")  # formats whose clock may jump where recordings were joined
+_LARGEST_STEP = 10.0  # seconds; a larger one in those is such a jump
+_SMALLEST_STEP = 0.001
+# Within the first, a file brings more than the second in seconds of video. A live source cannot.
+_PACE_SECONDS, _AHEAD_SECONDS = 1.5, 20
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """OpenCV's and FFmpeg's own complaints quote the URL, password and all."""
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")  # or it opens one source at a time
-    logging = import_cv2().utils.logging
-    level = logging.setLogLevel(logging.LOG_LEVEL_SILENT)
-    try:
-        yield
-    finally:
-        logging.setLogLevel(level)
+def open_container(place: str, kind: str | None = None, **options: str) -> Any:
+    source: Any = place
+    if not is_url(place):
+        # FFmpeg would take the start of "12:30.mp4" for a protocol, and follow a playlist's URLs.
+        source, options = os.path.abspath(place), {**options, "protocol_whitelist": "file"}
+        if place.lower().endswith(_TRUSTED_SUFFIXES):
+            with reading(place):
+                source = io.FileIO(place)
+            source.name = "video"
+    elif place.startswith("rtsp"):
+        options = {**options, "rtsp_flags": "prefer_tcp"}  # UDP loses packets
+    timeout = TIMEOUT_SECONDS if is_url(place) else None
+    return av.open(source, format=kind, options=options, timeout=timeout, metadata_errors="replace")
 
 
-_QUIET = SharedSetting(_silenced)
+def unreachable(name: str, error: av.FFmpegError) -> DarknetError:
+    reason = "no answer in time" if isinstance(error, av.ExitError) else error.strerror
+    return DarknetError(f"{name}: cannot be opened ({reason}). Check the address and the login.")
 
 
 class Video:
-    """An open video, camera or stream. `target` is a path, a URL or a camera's index."""
+    """An open video. `place` is a path or a URL, and `kind` FFmpeg's name for its format."""
 
-    def __init__(self, target: str | int, name: str) -> None:
-        self.target, self.name = target, name
-        self.cv2 = import_cv2()
-        self.is_file = (
-            isinstance(target, str) and not is_url(target) and not target.startswith("/dev/")
+    def __init__(self, place: str, name: str, kind: str | None = None) -> None:
+        self.place, self.name = place, name
+        unreadable = DarknetError(
+            f"{name}: cannot be opened as a video. It is damaged or cut short."
         )
-        if self.is_file:
-            with reading(name), open(target, "rb") as file:
-                refuse_impostor(name, file.read(512), "a video")
-        self.capture = self._connect()
-        if not self.capture.isOpened():
-            advice = (
-                "It is damaged or cut short" if self.is_file else "Check the address and the login"
-            )
-            raise DarknetError(f"{name}: cannot be opened as a video. {advice}.")
-        fps, count = (
-            self.capture.get(n) for n in (self.cv2.CAP_PROP_FPS, self.cv2.CAP_PROP_FRAME_COUNT)
-        )
-        self.fps: float = fps if 0 < fps < 1000 else _USUAL_FPS
-        self.count = int(count) if 0 < count < 2**31 else 0
-        self.live = not self.is_file and not self.count
-
-    def _connect(self) -> Any:
-        cv2 = self.cv2
-        with _QUIET.held():
-            if isinstance(self.target, int) or self.target.startswith("/dev/"):
-                return cv2.VideoCapture(self.target)
-            waits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, _TIMEOUT_MS]
-            waits += [cv2.CAP_PROP_READ_TIMEOUT_MSEC, _TIMEOUT_MS]
-            # FFmpeg would take the start of "12:30.mp4" for a protocol.
-            place = os.path.abspath(self.target) if self.is_file else self.target
-            return cv2.VideoCapture(place, cv2.CAP_FFMPEG, waits)
+        try:
+            self._container = open_container(place, kind)
+        except av.FFmpegError as error:
+            # Not chained, since PyAV's error quotes the URL with its password.
+            raise (unreachable(name, error) if is_url(place) else unreadable) from None
+        self.kind: str = self._container.format.name
+        streams = [
+            stream
+            for stream in self._container.streams.video
+            if stream.codec_context and not stream.disposition & stream.disposition.attached_pic
+        ]
+        if not streams or self.kind.endswith(_NOT_VIDEOS):
+            self.close()
+            raise DarknetError(f"{name}: cannot be opened as a video. It has no moving picture.")
+        best = self._container.streams.best("video")
+        self._stream = stream = best if best in streams else streams[0]
+        stream.codec_context.options = {"max_pixels": str(limits.PICTURE_PIXELS)}
+        rates = (stream.average_rate, stream.guessed_rate)
+        rate = next((Fraction(rate) for rate in rates if rate and 0 < rate < 1000), USUAL_RATE)
+        self.reel = Reel(rate, Fraction(stream.sample_aspect_ratio or 1))
+        self.reel.sound = place if self._container.streams.audio else ""
+        self._packets: Iterator[Any] = self._demuxed()
+        self._converter, self._faults, self._end = VideoReformatter(), 0, 0
 
     def close(self) -> None:
-        self.capture.release()
+        self._container.close()
 
-    def frames(self) -> Iterator[tuple[int, Pixels]]:
-        """Yield each frame's number and pixels. A live source yields its newest, and never ends."""
-        return self._newest() if self.live else self._all()
+    @property
+    def estimated_length(self) -> int:
+        seconds = (self._container.duration or 0) / av.time_base
+        return self._stream.frames or round(seconds * self.reel.rate)
 
-    def _all(self) -> Iterator[tuple[int, Pixels]]:
-        number, seconds = 0, 0.0
+    def is_live(self) -> bool:
+        """Whether a URL's frames come as they happen. If nothing says so, their pace tells."""
+        if self._container.duration:
+            return False
+        if self.kind in ("mpjpeg", "hls") or not self.place.startswith("http"):
+            return True
+        seen: deque[Any] = deque()
+        began, rest = time.monotonic(), self._packets
+        self._packets = chain((seen.popleft() for _ in iter(seen.__len__, 0)), rest)
         try:
-            while (pixels := self.capture.read()[1]) is not None:
-                seconds = self.capture.get(self.cv2.CAP_PROP_POS_MSEC) / 1000
-                yield number, pixels
-                number += 1
-        finally:
-            self.close()
-        if not number or max(number, seconds * self.fps) + 1 < _COMPLETE * self.count:
-            raise DarknetError(
-                f"{self.name}: the video breaks off after {number} of {self.count} frames. "
-                "It is damaged or cut short: copy it again."
-            )
+            while time.monotonic() - began < _PACE_SECONDS:
+                seen.append(next(rest))
+                if len(seen) > _AHEAD_SECONDS * self.reel.rate:
+                    return False
+        except StopIteration:
+            return False
+        return True
 
-    def _newest(self) -> Iterator[tuple[int, Pixels]]:
-        slot: Queue[tuple[int, Pixels]] = Queue(1)
-        stop = threading.Event()
-
-        def keep_reading() -> None:
-            for frame in enumerate(self._reconnecting(stop)):
-                with suppress(Empty):
-                    slot.get_nowait()  # it has gone stale
-                slot.put(frame)
-
-        reader = threading.Thread(target=keep_reading, daemon=True)
-
-        @atexit.register  # Python aborts if it ends in the middle of a read
-        def halt() -> None:
-            stop.set()
-            reader.join(_TIMEOUT_MS / 1000 + 1)
-
-        reader.start()
+    def _demuxed(self) -> Iterator[Any]:
+        """Yield the packets that hold data. The last one must be whole."""
+        is_short = False
         try:
-            while reader.is_alive():
-                try:
-                    yield slot.get(timeout=0.5)  # Windows does not interrupt an endless wait
-                except Empty:
-                    continue
-            raise DarknetError(f"{self.name}: reading failed.")
-        finally:
-            halt()
-            atexit.unregister(halt)
+            for packet in self._container.demux(self._stream):
+                if packet.size:
+                    is_short, self._end = packet.is_corrupt, (packet.pos or 0) + packet.size
+                    yield packet
+        except av.FFmpegError:
+            # A server that gives no length marks the end by hanging up, which counts as an error.
+            is_short |= (self._container.size or 0) > 0
+        self._faults += is_short
 
-    def _reconnecting(self, stop: threading.Event) -> Iterator[Pixels]:
-        pause = 0.0
-        while not stop.is_set():
-            if (pixels := self.capture.read()[1]) is not None:
-                pause = 0.0
-                yield pixels
+    def decoded(self) -> Iterator[Any]:
+        """Yield the frames that can be decoded, and count the faults after the first."""
+        has_begun, time_base = False, self._stream.time_base
+        for packet in chain(self._packets, [None]):  # None asks for the frames still in hand
+            try:
+                frames = self._stream.codec_context.decode(packet)
+            except av.FFmpegError:
+                self._faults += has_begun  # a recording may start between two key frames
                 continue
-            if not pause:
-                warn(f"{self.name}: the connection was lost. Reconnecting; Ctrl-C stops.")
+            for frame in frames:
+                self._faults += has_begun and frame.is_corrupt
+                has_begun |= not frame.is_corrupt
+                frame.time_base = time_base
+                yield frame
+
+    def pixels(self, frame: Any) -> Pixels:
+        """A decoded frame, upright."""
+        pixels: Any = self._converter.reformat(frame, format="bgr24").to_ndarray()
+        turns = round(frame.rotation / 90) % 4
+        return np.ascontiguousarray(np.rot90(pixels, turns)) if turns else pixels
+
+    def frames(self) -> Iterator[tuple[float, Pixels]]:
+        """Yield the time and the pixels of every frame, and then raise if any are missing."""
+        count, clock = 0, _Clock(1 / float(self.reel.rate), self.kind in _RESTARTING)
+        self._stream.thread_type = "AUTO"
+        try:
+            for count, frame in enumerate(self.decoded(), 1):
+                if count == 1:
+                    self.reel.origin = frame.time or 0
+                    self.reel.aspect **= -1 if round(frame.rotation / 90) % 2 else 1
+                yield clock.tick(frame.time), self.pixels(frame)
+        finally:
             self.close()
-            pause = min(max(2 * pause, _RETRY_SECONDS[0]), _RETRY_SECONDS[1])
-            if not stop.wait(pause):
-                self.capture = self._connect()
-        self.close()
+        if not count or self._faults or self._is_cut_short():
+            raise DarknetError(
+                f"{self.name}: the video is damaged or cut short. "
+                f"{count:,} frames could be read. Copy it again."
+            )
+        self.reel.length = count
+
+    def _is_cut_short(self) -> bool:
+        if is_url(self.place):
+            return False
+        with open(self.place, "rb") as file:
+            return is_cut_short(file, self.kind, self._end)
+
+
+class _Clock:
+    """Turns time stamps, which may be missing, repeated or restarted, into rising times from 0."""
+
+    def __init__(self, step: float, restarts: bool) -> None:
+        self._step, self._restarts = step, restarts
+        self._last: float | None = None
+        self._shift = 0.0
+
+    def tick(self, stamp: float | None) -> float:
+        expected = 0 if self._last is None else self._last + self._step
+        now = expected if stamp is None else stamp + self._shift
+        ahead = now - expected
+        jumps = ahead < -4 * self._step or (self._restarts and ahead > _LARGEST_STEP)
+        if self._last is None or jumps:
+            self._shift, now = self._shift - ahead, expected
+        self._last = now if self._last is None else max(now, self._last + _SMALLEST_STEP)
+        return self._last

@@ -49,6 +49,8 @@ class Learner:
         self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team
     ) -> None:
         self.device = team.device
+        # On mps, torch before 2.13 appears to take a fused step even after an overflow in fp16.
+        self._fuses = self.device.type != "mps"
         self.graph = graph.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         needed = feeding_heads(graph.network)
         groups: dict[tuple[str, bool], list[nn.Parameter]] = {}
@@ -69,7 +71,7 @@ class Learner:
                 for (kind, is_kernel), parameters in groups.items()
             ],
             betas=(0.9, 0.99),
-            fused=True,
+            fused=self._fuses,
         )
         self.precision = [*native_halves(str(self.device)), "fp32"][0]
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == "fp16")
@@ -114,6 +116,8 @@ class Learner:
 
     def restore(self, state: dict[str, Any]) -> None:
         self._averaged.n_averaged.fill_(state["steps"])
+        for group in state["optimizer"]["param_groups"]:  # it may come from another device
+            group["fused"] = self._fuses
         for name, part in self._parts.items():
             if state[name]:  # a scaler that was off has no state
                 part.load_state_dict(state[name])

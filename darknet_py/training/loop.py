@@ -227,7 +227,7 @@ class Trainer:
         detector = Detector(self.network, weights, self.names, device=str(self.team.device))
         try:
             scores = score(
-                self.validation, detector.stream([s.path for s in self.validation], EVAL_CONF)
+                self.validation, detector.stream([s.frame for s in self.validation], EVAL_CONF)
             )
         except TooManyCandidates:  # a young model may fire everywhere
             return 0, 0

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from darknet_py.charts import plot_training
 from darknet_py.errors import DarknetError
-from darknet_py.formats.files import write_file, writing
+from darknet_py.formats.files import holding, write_file
 from darknet_py.formats.pictures import encode_picture
 from darknet_py.formats.pt import read_pt, write_pt
 from darknet_py.network import Network, parse_cfg_text
@@ -67,16 +66,10 @@ class RunFolder:
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
         """Hold the folder, unless another run has it or left its results there."""
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / ".lock")
-            try:
-                lock.acquire(timeout=0)
-            except Timeout:
-                raise DarknetError(
-                    f"{self.path}: another run is training there. Choose another --out."
-                ) from None
-        try:
+        with holding(
+            self.path / ".lock",
+            f"{self.path}: another run is training there. Choose another --out.",
+        ):
             ours = [file for file in vars(self).values() if file.is_file()]
             if ours and not (resume and self.checkpoint in ours):
                 advice = (
@@ -90,8 +83,6 @@ class RunFolder:
             for scratch in self.path.glob(".*.partial.*"):  # what a killed run was writing
                 scratch.unlink()
             yield
-        finally:
-            lock.release()
 
     def save_checkpoint(self, state: RunState, learner: dict[str, Any]) -> None:
         write_pt(self.checkpoint, "checkpoint", {"record": asdict(state), "learner": learner})

@@ -2,33 +2,24 @@
 
 import csv
 import json
-import shutil
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
-from tests.support import CLEAN, FIELD, SCENE, TINY, assert_same_detections, records, run
-
-GREY = FIELD / "grey-rgb.png"
-
-
-def place(source, *paths):
-    for path in map(Path, paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, path)
-
-
-def files(folder):
-    return sorted(p.relative_to(folder).as_posix() for p in Path(folder).rglob("*") if p.is_file())
-
-
-def sources(*args, status=0):
-    return [
-        Path(r["source"]).as_posix()
-        for r in records(run("detect", *TINY, "--json", *args, status=status))
-    ]
+from tests.support import (
+    CLEAN,
+    FIELD,
+    GREY,
+    SCENE,
+    TINY,
+    files,
+    place,
+    records,
+    run,
+    sources,
+)
 
 
 def test_the_table_and_the_picture():
@@ -84,7 +75,7 @@ def test_nothing_but_a_stale_result_is_overwritten():
     assert len(files("predictions")) == 4
     assert Path("predictions/mine.png").read_bytes() == SCENE.read_bytes()
     result = Path("predictions/x.png").read_bytes()
-    sources("a/x.png", "predictions/x.png", "--conf", "0.8")  # a result that has become an input
+    assert sources("predictions/x.png") == ["predictions/x.png"]  # a result may be asked for
     assert Path("predictions/x.png").read_bytes() == result
     sources("a", "b", "--out", "both")
     assert files("both") == ["a-x.png", "b-x.png"]
@@ -133,50 +124,6 @@ def test_result_files():
         np.fromfile("crops/_b,é/000042_1.jpg", np.uint8), 1
     ).shape == (12, 11, 3)
     assert not Path("predictions").exists()
-
-
-def test_label_files_have_one_line_a_box_and_never_replace_a_users():
-    place(GREY, "in/a.png", "in/b.png")
-    Path("in/a.txt").write_text("mine")
-    assert "1 label files were there" in run("detect", *TINY, "in", "--labels", "in").stderr
-    assert (
-        Path("in/a.txt").read_text() == "mine"
-        and len(Path("in/b.txt").read_text().splitlines()) == 1
-    )
-
-
-def test_a_stopped_run_resumes():
-    place(SCENE, *(f"in/{n}.png" for n in range(6)))
-    sources("in", *RESULT_FILES)
-    whole = {name: Path(name).read_text("utf-8") for name in ("r.jsonl", "r.csv")}
-    assert "--force or --resume" in run("detect", *TINY, "in", *RESULT_FILES, status=1).stderr
-    Path("r.jsonl").write_text(
-        whole["r.jsonl"][: len(whole["r.jsonl"]) * 5 // 12]
-    )  # two and a half lines
-    assert sources("in", *RESULT_FILES, "--resume") == [f"in/{n}.png" for n in range(2, 6)]
-    assert {name: Path(name).read_text("utf-8") for name in whole} == whole
-    assert [frame["frame_id"] for frame in json.loads(Path("r.json").read_text())] == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-    ]
-    assert sources("in", *RESULT_FILES, "--resume") == []
-    for line in whole["r.jsonl"].splitlines():
-        assert_same_detections(json.loads(line)["detections"], CLEAN)
-
-
-def test_a_result_file_never_replaces_an_input_or_resumes_from_a_strangers():
-    Path("list.txt").write_text(str(SCENE))
-    Path("notes").write_text("hello")
-    assert (
-        "is an input"
-        in run("detect", *TINY, "list.txt", "--csv", "list.txt", "--force", status=1).stderr
-    )
-    assert "notes:1" in run("detect", *TINY, SCENE, "--jsonl", "notes", "--resume", status=1).stderr
-    assert Path("notes").read_text() == "hello"
 
 
 @pytest.mark.parametrize(

@@ -1,166 +1,209 @@
-"""Videos and live sources."""
+"""Video files, and pictures with several frames."""
 
-import itertools
-import json
-import signal
-import subprocess
-import threading
-import time
+import io
+import shutil
 from fractions import Fraction
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import av
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
-from darknet_py.sources.urls import public_url
-from tests.support import SCENE, TINY, command, model_options, records, run, shared
-
-
-def write_video(path, count, size=(81, 61), rate=Fraction(30000, 1001)):
-    with av.open(f"./{path}", "w") as container:
-        stream = container.add_stream(
-            "mjpeg", rate, width=size[0], height=size[1], pix_fmt="yuvj444p"
-        )
-        for n in range(count):
-            pixels = np.roll(cv2.resize(cv2.imread(str(SCENE)), size), n, 1)
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "bgr24")))
-        container.mux(stream.encode())
-
-
-def describe(path):
-    with av.open(f"./{path}") as container:
-        stream = container.streams.video[0]
-        return (
-            stream.codec.name,
-            stream.pix_fmt,
-            float(stream.average_rate),
-            sum(1 for _ in container.decode(stream)),
-        )
+from darknet_py import DarknetError
+from tests.support import (
+    CLEAN,
+    DATA,
+    GREY,
+    IN_GREY,
+    SCENE,
+    TINY,
+    assert_same_detections,
+    check,
+    model_options,
+    records,
+    run,
+    shared,
+)
+from tests.videos import JPEG, frames_of, write_video
 
 
-@pytest.mark.parametrize("codec", ["h264", "mpeg4"])
-def test_a_video_gives_a_video_of_the_same_rate(codec, monkeypatch):
-    if codec == "mpeg4":
-        monkeypatch.setattr("darknet_py.outputs.video.find_spec", lambda name: None)
-    write_video("a.avi", 20)
+def detect(*args, status=0):
+    return records(run("detect", *TINY, "--json", *args, status=status))
+
+
+def test_a_video_gives_a_video_of_the_same_rate_and_colours():
+    write_video("a.avi", 20, (81, 61), rate=Fraction(30000, 1001))
     for _ in range(2):
-        assert [r["frame"] for r in records(run("detect", *TINY, "a.avi", "--json"))] == list(
-            range(20)
-        )
+        assert [record["frame"] for record in detect("a.avi", "--conf=1")] == list(range(20))
     assert list(Path("predictions").iterdir()) == [Path("predictions/a.mp4")]
-    assert describe("predictions/a.mp4") == (codec, "yuv420p", pytest.approx(29.97, abs=0.01), 20)
+    with av.open("predictions/a.mp4") as container:
+        stream = container.streams.video[0]
+        assert (stream.codec.name, stream.pix_fmt, stream.frames) == ("h264", "yuv420p", 20)
+        assert float(stream.average_rate) == pytest.approx(29.97, abs=0.01)
+    copy, source = (
+        cv2.VideoCapture(path).read()[1][:61, :81] for path in ("predictions/a.mp4", "a.avi")
+    )
+    assert np.median(np.abs(copy - source.astype(int))) < 4
 
 
 def test_the_sample_video():
     video = shared("data", "photos", "car-detection.mp4")
     found = records(run("detect", *model_options("yolo-fastest-1.1"), video, "--json"))
-    assert len(found) == 377 and any(
-        one["label"] == "car" for r in found for one in r["detections"]
-    )
-    assert describe("predictions/car-detection.mp4") == ("h264", "yuv420p", 12.5, 377)
+    assert len(found) == len(frames_of("predictions/car-detection.mp4")) == 377
+    assert any(one["label"] == "car" for record in found for one in record["detections"])
+
+
+FORMATS = {
+    "a.mp4": {"codec": "libx264", "movflags": "+faststart"},
+    "sound.mp4": {"codec": "libx264", "movflags": "+faststart", "sound": 5},
+    "fragments.mp4": {"codec": "libx264", "movflags": "+frag_keyframe+empty_moov"},
+    "a.mkv": {"codec": "libx264", "sound": 5},
+    "a.webm": {"codec": "libvpx", "live": "1"},
+    "a.avi": {"codec": "mpeg4"},
+    "a.asf": {"codec": "wmv2"},
+    "a.flv": {"codec": "libx264"},
+    "a.ts": {"codec": "libx264", "sound": 5},
+    "a.m2ts": {"codec": "libx264"},
+    "a.mpg": {"codec": "mpeg2video"},
+    "a.ogv": {"codec": "libvpx"},
+    "a.mjpeg": {},
+    "a.mxf": {"codec": "mpeg2video"},
+    "a.y4m": {"codec": "rawvideo"},
+    "a.h264": {"codec": "libx264"},
+    "a.m1v": {"codec": "mpeg1video"},
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_whole_video_is_read_whole_under_any_name_and_a_cut_one_is_reported(name, tiny):
+    write_video(name, 40, (160, 128), **FORMATS[name])
+    data = Path(name).read_bytes()
+    Path("in").mkdir()
+    for other in ("in/a.jpg", "in/b.unknown"):
+        Path(other).write_bytes(data)
+    assert [found.frame for found in tiny.stream([name, "in"])] == list(range(40)) * 3
+    # A bare stream gives no lengths, so only a cut that its decoder trips over can show.
+    percents = [15] if name in ("a.h264", "a.m1v") else [51, 83, 93, 97, 99.7]
+    for size in (int(len(data) * percent / 100) for percent in percents):
+        Path(name).write_bytes(data[:size])
+        with pytest.raises(DarknetError, match=rf"{name}: .*cut short"):
+            list(tiny.stream(name))
+
+
+def test_what_is_no_video_is_named_and_a_playlist_is_not_followed(server):
+    write_video("a.ts", 5, codec="libx264")
+    Path("b.mp4").write_text("not a video")
+    Path("c.mp4").write_text("<html>")
+    playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{server[0]}/a.ts\n#EXT-X-ENDLIST\n"
+    Path("d.m3u8").write_text(playlist)
+    said = run("detect", *TINY, "b.mp4", "c.mp4", "d.m3u8", ".", status=1).stderr
+    assert "b.mp4: cannot be opened as a video" in said and "c.mp4: expected a video" in said
+    assert not server[1]
 
 
 def test_a_video_that_breaks_half_way_keeps_its_first_half():
     write_video("a.avi", 200)
     data = Path("a.avi").read_bytes()
     Path("a.avi").write_bytes(data[: len(data) // 2])
-    Path("b.mp4").write_text("not a video")
-    result = run("detect", *TINY, "a.avi", "b.mp4", "--json", status=1)
-    assert (
-        "a.avi: the video breaks off after" in result.stderr
-        and "b.mp4: cannot be opened" in result.stderr
-    )
-    assert 80 < len(records(result)) == describe("predictions/a.mp4")[3] < 120
-
-
-@pytest.fixture
-def camera():
-    """An MJPEG stream that hangs up after every 60 frames."""
-    jpeg, connections = cv2.imencode(".jpg", cv2.imread(str(SCENE)))[1].tobytes(), []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            connections.append(self.path)
-            if self.path.startswith("/gone"):
-                return self.send_error(404)
-            self.send_response(200)
-            self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
-            self.end_headers()
-            for _ in range(60):
-                self.wfile.write(
-                    b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%s\r\n"
-                    % (len(jpeg), jpeg)
-                )
-                time.sleep(0.005)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://admin:hunter2@127.0.0.1:{server.server_port}", connections
-        server.shutdown()
-
-
-def test_a_live_source_drops_stale_frames_and_reconnects(tiny, camera):
-    address, connections = camera
-    numbers = []
-    for found in itertools.takewhile(
-        lambda found: found.frame < 100, tiny.stream(f"{address}/live")
-    ):
-        numbers.append(found.frame)
-        time.sleep(0.05)
-    assert len(connections) >= 2 and numbers == sorted(set(numbers)) and len(numbers) < 60
-
-
-@pytest.mark.parametrize("record", [[], ["--out", "kept"]])
-def test_ctrl_c_leaves_valid_files_and_a_password_shows_nowhere(camera, tmp_path, record):
-    urls = [f"{camera[0]}/{path}?token=hunter2" for path in ("gone", "live")]
-    arguments = command(
-        "detect", *TINY, *urls, "--json", "--darknet-json", "r.json", "--csv", "r.csv", *record
-    )
-    # A test run in the background inherits an ignored Ctrl-C.
-    options = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with subprocess.Popen(
-        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
-    ) as process:
-        shown = "".join(process.stdout.readline() for _ in range(10))
-        process.send_signal(signal.SIGINT)
-        rest, notes = process.communicate(timeout=60)
-    assert (
-        process.returncode == 130 and "Interrupted" in notes and "/gone: cannot be opened" in notes
-    )
-    assert len(json.loads(Path("r.json").read_text())) >= 9
-    written = sorted(path.relative_to(tmp_path) for path in tmp_path.rglob("*.*"))
-    assert len(written) == 2 + bool(record) and (not record or describe("kept/live.mp4")[3] >= 9)
-    everything = (shown + rest + notes + str(written)).encode() + b"".join(
-        p.read_bytes() for p in written
-    )
-    assert b"hunter2" not in everything and b"admin" not in everything
+    assert 80 < len(detect("a.avi", status=1)) == len(frames_of("predictions/a.mp4")) < 120
 
 
 @pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("rtsp://u:p@cam:554/a?x=1#y", "rtsp://cam:554/a"),
-        ("rtsp://u:p@s/s?#@cam/a", "rtsp://cam/a"),
-        ("http://cam/a?mail=me@home&key=secret", "http://cam"),
-        ("rtsp://cam/user=admin&password=secret&channel=1", "rtsp://cam/"),
-    ],
+    ("name", "count", "seconds"),
+    [("trimmed.mp4", 20, 2), ("night.mkv", 30, 2.64), ("camera.asf", 30, 2)],
 )
-def test_urls_lose_their_secrets(url, shown):
-    assert public_url(url) == shown
+def test_an_intact_video_whose_header_misleads(name, count, seconds):
+    assert len(detect(DATA / "videos" / name)) == count
+    with av.open(next(Path("predictions").iterdir())) as copy:
+        assert copy.duration / 1e6 == pytest.approx(seconds, abs=0.08)
 
 
-def test_a_url_in_a_list_keeps_its_password_too(camera):
-    Path("list.txt").write_text(f"{camera[0]}/gone")
-    for name in ("detect", "eval"):
-        message = run(name, *TINY, "list.txt", status=1).stderr
-        assert "/gone" in message and "hunter2" not in message
+def test_the_copy_keeps_time_stamps_aspect_and_sound():
+    times = [0, 40, 80, 500, 540, 1700, 1710, 2000]
+    write_video("a.mp4", 8, codec="libx264", times=times, sound=3, aspect=Fraction(4, 3))
+    detect("a.mp4")
+    assert [round(1000 * frame.time) for frame in frames_of("predictions/a.mp4")] == times
+
+    def sound(path):
+        with av.open(path) as container:
+            assert container.streams.video[0].sample_aspect_ratio == Fraction(4, 3)
+            packets = [one for one in container.demux(audio=0) if one.size and one.pts >= 0]
+            return [(one.pts * one.time_base, bytes(one)) for one in packets]
+
+    assert sound("predictions/a.mp4") == sound("a.mp4") and sound("a.mp4")[-1][0] > 2.8
 
 
-def test_show_without_a_display_is_explained(monkeypatch):
-    monkeypatch.setattr("sys.platform", "linux")
-    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
-        monkeypatch.delenv(name, raising=False)
-    assert "needs a display" in run("detect", *TINY, SCENE, "--show", status=1).stderr
+@pytest.mark.parametrize("turn", [90, 180, -90])
+def test_a_rotated_video_is_searched_upright_as_opencv_shows_it(turn, tiny):
+    write_video("a.mov", 1, codec="png", turn=turn)
+    (found,) = tiny.stream("a.mov")
+    np.testing.assert_array_equal(found[[]].draw(), cv2.VideoCapture("a.mov").read()[1])
+    assert (found.width, found.height) == ((80, 60) if turn == 180 else (60, 80))
+
+
+def test_frames_keep_their_own_size_and_time_goes_on_where_recordings_are_joined():
+    for name, size in (("a.ts", (160, 120)), ("b.ts", (64, 240))):
+        write_video(name, 20, size, "libx264")
+    a, b = Path("a.ts").read_bytes(), Path("b.ts").read_bytes()
+    Path("v.ts").write_bytes(a + a + b)
+    assert [record["width"] for record in detect("v.ts")] == [160] * 40 + [64] * 20
+    first, second = (frames_of(f"predictions/{name}.mp4") for name in ("v", "v_000040"))
+    assert [round(frame.time * 25) for frame in first] == list(range(40))
+    assert [(frame.width, frame.height) for frame in second] == [(64, 240)] * 20
+
+
+def test_a_video_too_wide_for_the_encoder_is_saved_smaller():
+    write_video("a.avi", 3, (20_000, 16), "png")
+    assert [record["width"] for record in detect("a.avi")] == [20_000] * 3
+    assert [frame.width for frame in frames_of("predictions/a.mp4")] == [16_384] * 3
+
+
+def pages(path, kind=None, **options):
+    scene, grey = (Image.open(one).convert("RGB") for one in (SCENE, GREY))
+    scene.save(path, kind, save_all=True, append_images=[grey, scene], **options)
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "WEBP"])
+def test_each_page_or_frame_is_searched(kind, tiny):
+    pages("a.dat", kind, lossless=True)
+    found = detect("a.dat")
+    for record, expected in zip(found, (CLEAN, IN_GREY, CLEAN), strict=True):
+        assert_same_detections(record["detections"], expected)
+    assert [record["frame"] for record in found] == [0, 1, 2]
+    assert sorted(path.name for path in Path("predictions").iterdir())[2] == "a_000002.jpg"
+    with pytest.raises(DarknetError, match=r"several pages.*stream"):
+        tiny.detect("a.dat")
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.gif", "a.png"])
+def test_pages_that_are_cut_short_are_reported(name):
+    pages(name)
+    assert len(detect(name)) == 3
+    data = Path(name).read_bytes()
+    for percent in (40, 70, 95):
+        Path(name).write_bytes(data[: len(data) * percent // 100])
+        assert len(detect(name, status=1)) < 3
+
+
+def test_a_phones_extra_images_and_a_tiffs_preview_are_not_frames():
+    pages("a.jpg", "MPO")
+    small = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(small, "JPEG")
+    Path("b.jpg").write_bytes(JPEG + small.getvalue())
+    preview = Image.new("RGB", (8, 8))
+    preview.encoderinfo = {"tiffinfo": {254: 1}}
+    Image.open(SCENE).save("c.tif", save_all=True, append_images=[preview])
+    assert [record["frame"] for record in detect("a.jpg", "b.jpg", "c.tif")] == [0] * 3
+    assert sorted(path.name for path in Path("predictions").iterdir()) == [
+        "a.jpg",
+        "b.jpg",
+        "c.jpg",
+    ]
+
+
+def test_a_phones_heic_opens_upright_whatever_its_name(tiny):
+    check(tiny.detect(shutil.copy(DATA / "phone.heic", "a.jpg")))
+    assert_same_detections(detect(DATA / "phone.heic")[0]["detections"], CLEAN)
+    assert "HEIF" not in Image.OPEN

@@ -14,7 +14,8 @@ import pytest
 
 from darknet_py import DarknetError
 from darknet_py.detection.loop import Examiner, run_frames
-from darknet_py.sources.feed import Feed, Frame
+from darknet_py.sources.feed import Feed
+from darknet_py.sources.frames import Frame
 from tests.support import CLEAN, GREY, IN_GREY, SCENE, check
 
 BATCHES = [None, 1, 3]
