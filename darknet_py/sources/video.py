@@ -147,8 +147,8 @@ class Video:
                 self._faults += has_begun  # a recording may start between two key frames
                 continue
             for frame in frames:
+                has_begun |= frame.key_frame or not frame.is_corrupt
                 self._faults += has_begun and frame.is_corrupt
-                has_begun |= not frame.is_corrupt
                 frame.time_base = time_base
                 yield frame
 
