@@ -16,6 +16,7 @@ from darknet_py.engines.native.kernels.entry import Entry
 from darknet_py.engines.native.planning import Interlude
 from darknet_py.engines.native.program import Workspace
 from darknet_py.engines.native.recording import InNumpy
+from darknet_py.threads import usable_cores
 
 _SLICE_CYCLES = 500_000_000  # then the interpreter gets a turn, and with it Ctrl-C
 _ALL = 2**48  # more tasks than any stage has
@@ -27,6 +28,8 @@ class Crew:
 
     def __init__(self, size: int) -> None:
         self._size = size
+        # More frames than cores would take memory and gain nothing, so further callers wait.
+        self.room = threading.Semaphore(usable_cores())
         self._passes: set[_Pass] = set()
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         for _ in range(size - 1):

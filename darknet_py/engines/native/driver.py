@@ -59,6 +59,7 @@ def drive(
             # A thread that has begun gets to its last task about as soon, and has the data at hand.
             begun = claimed.latest()
             leave_it = (turn > thread) & (begun > 0) & (start + begun + 2 > stop)
+            leave_it &= stage.get() > first  # after a pause, it may be this thread that had begun
             with repeat() as claims:
                 claims.stop_if(leave_it)
                 claims.stop_if(left.get() < 0)

@@ -85,14 +85,15 @@ class NativeEngine(Engine):
     @contextmanager
     def _frame(self, way_in: entry.Entry, floors: Sequence[float]) -> Iterator[Workspace]:
         """Run one frame, and lend the workspace that has its results."""
-        try:
-            space = self._idle.pop()
-        except IndexError:
-            space = Workspace(self._program, self._threads)
-        space.prepare(way_in, floors)
         process = os.getpid()  # a forked child has none of its parent's threads
         crew = self._crews.get(process) or self._crews.setdefault(process, Crew(self._threads))
-        crew.run(space, way_in, self._per_frame)
-        yield space
-        # After an exception it is not reused, since a helper may still be writing to it.
-        self._idle.append(space)
+        with crew.room:
+            try:
+                space = self._idle.pop()
+            except IndexError:
+                space = Workspace(self._program, self._threads)
+            space.prepare(way_in, floors)
+            crew.run(space, way_in, self._per_frame)
+            yield space
+            # After an exception it is not reused, since a helper may still be writing to it.
+            self._idle.append(space)

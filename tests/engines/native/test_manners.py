@@ -7,6 +7,7 @@ import subprocess
 import threading
 import time
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 
 from darknet_py import DarknetError, DarknetWarning, Detector, parse_cfg, zoo
 from darknet_py.formats.cache import remembered
+from darknet_py.threads import usable_cores
 from darknet_py.weights import weights_bytes, write_weights
 from tests.support import CLEAN, SCENE, TINY, TINY_FILES, check, command, python, random_weights
 
@@ -103,6 +105,7 @@ def test_helpers_sleep_between_frames_and_end_with_their_detector(monkeypatch):
 INTERRUPTED = """
 import os, signal, threading, numpy as np
 from darknet_py import Detector, parse_cfg_text
+from darknet_py.threads import usable_cores
 from darknet_py.weights import Weights
 layer = "[conv]\\nfilters=256\\nsize=5\\npad=1\\n"
 shared = layer + "share_index=0\\n"
@@ -139,3 +142,10 @@ def test_the_numbers_do_not_depend_on_the_threads(monkeypatch):
     weights, batch = random_weights(network), np.random.default_rng(0).random((1, *network.shape))
     first, *others = (Detector(network, weights, threads=n).forward(batch) for n in (1, 2, 8))
     np.testing.assert_equal(others, [first, first])
+
+
+def test_many_callers_take_no_more_workspaces_than_there_are_cores():
+    detector = Detector(*TINY_FILES, width=320, height=320, engine="native")
+    with ThreadPoolExecutor(4 * usable_cores()) as pool:
+        assert len({len(found) for found in pool.map(detector.detect, [SCENE] * 200)}) == 1
+    assert len(detector.engine._idle) <= usable_cores()
