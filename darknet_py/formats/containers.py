@@ -76,6 +76,10 @@ _READERS: dict[str, Reader] = {
 }
 
 
+def states_length(kind: str) -> bool:
+    return kind.partition(",")[0] in _READERS
+
+
 def is_cut_short(file: BinaryIO, kind: str, end: int) -> bool:
     """`kind` is FFmpeg's name for the format, and `end` where the last frame that it read ends.
 

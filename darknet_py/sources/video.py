@@ -18,7 +18,7 @@ from av.video.reformatter import VideoReformatter
 from darknet_py import limits
 from darknet_py.arrays import Pixels
 from darknet_py.errors import DarknetError, reading
-from darknet_py.formats.containers import is_cut_short
+from darknet_py.formats.containers import is_cut_short, states_length
 from darknet_py.sources.frames import Reel
 from darknet_py.urls import is_url
 
@@ -58,7 +58,10 @@ def open_container(place: str, kind: str | None = None, **options: str) -> Any:
     elif place.startswith("rtsp"):
         options = {**options, "rtsp_flags": "prefer_tcp"}  # UDP loses packets
     timeout = TIMEOUT_SECONDS if is_url(place) else None
-    return av.open(source, format=kind, options=options, timeout=timeout, metadata_errors="replace")
+    # Plain `options` crash some versions of PyAV where streams turn up late, as in FLV.
+    return av.open(
+        source, format=kind, container_options=options, timeout=timeout, metadata_errors="replace"
+    )
 
 
 def unreachable(name: str, error: av.FFmpegError) -> DarknetError:
@@ -161,7 +164,8 @@ class Video:
     def frames(self) -> Iterator[tuple[float, Pixels]]:
         """Yield the time and the pixels of every frame, and then raise if any are missing."""
         count, clock = 0, _Clock(1 / float(self.reel.rate), self.kind in _RESTARTING)
-        self._stream.thread_type = "AUTO"
+        # A decoder with threads overlooks some damage, so only formats that show a cut get them.
+        self._stream.thread_type = "AUTO" if states_length(self.kind) else "NONE"
         try:
             for count, frame in enumerate(self.decoded(), 1):
                 if count == 1:
