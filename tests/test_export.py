@@ -59,14 +59,17 @@ def test_onnx_gives_our_detections_in_other_runtimes(name):
         shared("data", "coco-val", "images", "000000182021.jpg"),
     ]
     batch = np.ascontiguousarray([detector.to_input(path) for path in paths])
-    net = cv2.dnn.readNetFromONNX("x.onnx")
-    net.setInput(batch)
+    runs = [session.run(["output0"], {"images": batch})[0]]
+    if not cv2.__version__.startswith("4."):  # exports are made for OpenCV 5
+        net = cv2.dnn.readNetFromONNX("x.onnx")
+        net.setInput(batch)
+        runs.append(net.forward())
     assert ast.literal_eval(session.get_modelmeta().custom_metadata_map["names"]) == dict(
         enumerate(detector.names)
     )
     expected = [detector.detect(path, clip=False) for path in paths]
     assert any(expected)
-    for outputs in (session.run(["output0"], {"images": batch})[0], net.forward()):
+    for outputs in runs:
         for output, ours in zip(outputs, expected, strict=True):
             corners = to_corners(output[:4].T) / (batch.shape[:1:-1] * 2)
             theirs = detections(detector, corners, output[4:].T, (ours.width, ours.height))

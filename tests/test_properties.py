@@ -47,10 +47,17 @@ NARROW = [
     ("net", {"width": 5, "height": 6, "channels": 1}),
     ("convolutional", {"size": 4, "stride_x": 3}),
 ]
+DEEP = [
+    ("net", {"width": 12, "height": 6, "channels": 1}),
+    ("convolutional", {"filters": 4, "size": 3, "pad": 1}),
+    ("softmax", {}),
+    ("maxpool", {"antialiasing": 1, "maxpool_depth": 1}),
+]
 
 
 @settings(max_examples=250)
 @given(cfg_sections())
+@example(DEEP)
 @example(OVER_PADDED)
 @example(NARROW)
 def test_engines_agree_with_the_plain_graph(sections):
