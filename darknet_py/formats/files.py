@@ -77,6 +77,7 @@ def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
 
 def locate(written: str, holder: AnyPath) -> Path:
     """Find a path written in the file `holder`: from its folder, else from the current one."""
+    written = os.fsdecode(written.encode(errors="surrogateescape"))  # for an ASCII locale
     path = Path(os.path.expanduser(written.strip('"').replace("\\", "/")))
     beside = Path(holder).parent / path
     return path if not os.path.exists(beside) and os.path.exists(path) else beside

@@ -158,3 +158,11 @@ def test_click_is_told_not_to_expand_arguments_on_windows(monkeypatch):
     monkeypatch.setattr(main, "cli", spy := mock.Mock())
     main.run()
     assert spy.call_args.kwargs["windows_expand_args"] is False
+
+
+def test_a_list_names_any_file_under_an_ascii_locale():
+    place(SCENE, "é.png")
+    Path("list.txt").write_text("é.png\n", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run(command("detect", *TINY, "list.txt"), env=os.environ | ascii_only, check=True)
+    assert files("predictions") == ["é.png"]
