@@ -83,6 +83,11 @@ def locate(written: str, holder: AnyPath) -> Path:
     return path if not os.path.exists(beside) and os.path.exists(path) else beside
 
 
+def lies_in(path: AnyPath, folder: AnyPath) -> bool:
+    """Whether a path is a folder or is below it, whichever links lead to either."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 @contextmanager
 def writing(path: AnyPath) -> Iterator[None]:
     """Report a full disk or a forbidden folder as a DarknetError."""

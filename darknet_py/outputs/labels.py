@@ -11,7 +11,7 @@ import numpy as np
 
 from darknet_py.boxes import scale_of, to_centres
 from darknet_py.errors import warn
-from darknet_py.formats.files import write_file
+from darknet_py.formats.files import lies_in, write_file
 from darknet_py.formats.labels import find_labels, format_labels, label_folders
 from darknet_py.outputs.pictures import stage_picture
 from darknet_py.outputs.writer import Commit, Folder, Writer, fitting_name
@@ -24,7 +24,7 @@ class Labels(Writer):
     """A picture that has a label file keeps it: it may be a user's own, or corrected since."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._real_folder = folder, Path(os.path.realpath(folder))
+        self.folder = folder
         self._kept = self._apart = 0
         self._owners: dict[Path, str] = {}
         self._stems = lru_cache(maxsize=16)(_picture_stems)
@@ -49,7 +49,7 @@ class Labels(Writer):
 
     def _label_file(self, frame: Frame, text: str) -> None:
         picture = Path(os.path.abspath(frame.source))
-        ours = (place for place in label_folders(picture) if self._is_in_folder(place))
+        ours = (place for place in label_folders(picture) if lies_in(place, self.folder))
         if (place := next(ours, None)) is None:
             self._apart += 1
             path = self.folder / frame.name
@@ -62,9 +62,6 @@ class Labels(Writer):
         owner = self._owners.setdefault(path.with_suffix(".txt"), str(picture))
         is_alone = owner == str(picture) and not shares_stem
         self._write(path.with_suffix(".txt") if is_alone else Path(f"{path}.txt"), text)
-
-    def _is_in_folder(self, place: Path) -> bool:
-        return Path(os.path.realpath(place)).is_relative_to(self._real_folder)
 
     def _write(self, path: Path, text: str) -> None:
         if os.path.lexists(path):

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from darknet_py.errors import DarknetError, UsageError
-from darknet_py.formats.files import AnyPath
+from darknet_py.formats.files import AnyPath, lies_in
 from darknet_py.formats.marks import mark_of, read_mark
 from darknet_py.formats.pictures import Picture
 from darknet_py.sources.frames import Frame
@@ -54,7 +54,6 @@ class Feed:
     ) -> None:
         """`outputs` are the run's folders. `eager` lets another thread read an iterator ahead."""
         self._outputs, self._rgb, self._eager = outputs, rgb, eager
-        self._real_outputs = [os.path.join(os.path.realpath(folder), "") for folder in outputs]
         self.entries: Iterable[Entry] = self._entries(source)
         if _is_finite(source):
             self.entries = _named_apart(list(self.entries))
@@ -102,7 +101,7 @@ class Feed:
         """Whether we made this file from another of the sources, or for an output folder."""
         if not (mark := read_mark(media.source)):
             return False
-        in_outputs = os.path.realpath(media.source).startswith(tuple(self._real_outputs))
+        in_outputs = any(lies_in(media.source, folder) for folder in self._outputs)
         return (mark in self._marks and mark != mark_of(media.source)) or (
             media.searched_for and in_outputs
         )

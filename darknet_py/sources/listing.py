@@ -7,12 +7,11 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, warn
-from darknet_py.formats.files import AnyPath, locate, read_lines
+from darknet_py.formats.files import AnyPath, lies_in, locate, read_lines
 from darknet_py.formats.pictures import is_picture
 from darknet_py.urls import is_url
 
@@ -126,19 +125,14 @@ def expand(source: str, skip: Collection[AnyPath] = ()) -> list[Listed]:
     elif not os.path.exists(source) and any(mark in source for mark in "*?["):
         pattern = os.path.expanduser(source)
         # A pattern that starts inside a skipped folder asks for it.
-        outputs = [Path(os.path.realpath(folder)) for folder in skip]
-        outputs = [one for one in outputs if not _lies_in(pattern, one)]
+        outputs = [folder for folder in skip if not lies_in(pattern, folder)]
         found = [
             Listed(path, os.path.basename(path), True)
             for path in sorted(set(_matches(pattern)))
-            if _is_media(path) and not any(_lies_in(path, one) for one in outputs)
+            if _is_media(path) and not any(lies_in(path, one) for one in outputs)
         ]
     else:
         return [Listed(source, os.path.basename(source))]
     if not found:
         raise DarknetError(f"{source}: no pictures or videos were found there. Check the path.")
     return found
-
-
-def _lies_in(path: str, real_folder: Path) -> bool:
-    return Path(os.path.realpath(path)).is_relative_to(real_folder)

@@ -26,6 +26,11 @@ class Operation:
     operands: Sequence[Value] = ()
     halved: bool = False
 
+    @property
+    def sources(self) -> tuple[Value, ...]:
+        """All that it reads: the origin's inputs, and then the operands."""
+        return (*(self.origin.inputs if self.origin else ()), *self.operands)
+
 
 @dataclass(eq=False)
 class _Group:

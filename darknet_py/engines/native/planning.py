@@ -127,7 +127,7 @@ class Plan:
     def _add(self, operation: Operation) -> None:
         origin, layout = operation.origin, self.layout
         action = origin.action if origin else None
-        sources = [layout[x] for x in (*(origin.inputs if origin else ()), *operation.operands)]
+        sources = [layout[x] for x in operation.sources]
         job = Job(layout[operation.result], sources, operation.formula, operation.halved)
         if isinstance(action, Convolve):
             self._convolve(action, job, operation.result)
@@ -235,9 +235,7 @@ def _heads_to_gate(
     network: Network, results: Sequence[Value], operations: Sequence[Operation]
 ) -> dict[Value, Head]:
     """The heads that are the sole reader of a convolution, most of which is class scores."""
-    read = {
-        x for one in operations for x in (*(one.origin.inputs if one.origin else ()), *one.operands)
-    }
+    read = {x for one in operations for x in one.sources}
     plain = {
         one.result
         for one in operations
