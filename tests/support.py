@@ -27,6 +27,16 @@ SHARED = Path(os.environ.get("DARKNET_PY_TESTDATA", ROOT.parent / "shared")).res
 SCENE = FIELD / "scene.png"
 TINY_FILES = FIELD / "tiny.cfg", FIELD / "tiny.weights"
 TINY = ["--cfg", TINY_FILES[0], "--weights", TINY_FILES[1]]
+RESULT_FILES = [
+    "--jsonl",
+    "r.jsonl",
+    "--csv",
+    "r.csv",
+    "--darknet-json",
+    "r.json",
+    "--coco-json",
+    "coco.json",
+]
 FIELD_CASES = {c["name"]: c for c in json.loads((FIELD / "cases.json").read_text("utf-8"))["cases"]}
 # What Darknet finds in SCENE with TINY.
 CLEAN = FIELD_CASES["clean"]["expect"]["detections"]

@@ -12,6 +12,7 @@ from tests.support import (
     CLEAN,
     FIELD,
     GREY,
+    RESULT_FILES,
     SCENE,
     TINY,
     files,
@@ -81,18 +82,6 @@ def test_nothing_but_a_stale_result_is_overwritten():
     assert files("both") == ["a-x.png", "b-x.png"]
     sources("a", "--out", "a")
     assert Path("a/x.png").read_bytes() == SCENE.read_bytes()
-
-
-RESULT_FILES = [
-    "--jsonl",
-    "r.jsonl",
-    "--csv",
-    "r.csv",
-    "--darknet-json",
-    "r.json",
-    "--coco-json",
-    "coco.json",
-]
 
 
 def test_result_files():

@@ -12,6 +12,7 @@ from tests.support import (
     CLEAN,
     DATA,
     FIELD,
+    RESULT_FILES,
     SCENE,
     TINY,
     assert_same_detections,
@@ -21,17 +22,6 @@ from tests.support import (
     sources,
 )
 from tests.videos import frames_of, write_video
-
-FILES = [
-    "--jsonl",
-    "r.jsonl",
-    "--csv",
-    "r.csv",
-    "--darknet-json",
-    "r.json",
-    "--coco-json",
-    "c.json",
-]
 
 
 def texts(*names):
@@ -48,14 +38,14 @@ def stop_after(lines):
 
 def test_a_stopped_run_resumes():
     place(SCENE, *(f"in/{n}.png" for n in range(6)))
-    sources("in", *FILES)
+    sources("in", *RESULT_FILES)
     whole = texts("r.jsonl", "r.csv")
-    assert "--force or --resume" in run("detect", *TINY, "in", *FILES, status=1).stderr
+    assert "--force or --resume" in run("detect", *TINY, "in", *RESULT_FILES, status=1).stderr
     stop_after(2)
-    assert sources("in", *FILES, "--resume") == [f"in/{n}.png" for n in range(2, 6)]
+    assert sources("in", *RESULT_FILES, "--resume") == [f"in/{n}.png" for n in range(2, 6)]
     assert texts("r.jsonl", "r.csv") == whole
     assert [frame["frame_id"] for frame in json.loads(*texts("r.json"))] == [1, 2, 3, 4, 5, 6]
-    assert sources("in", *FILES, "--resume") == []
+    assert sources("in", *RESULT_FILES, "--resume") == []
     for line in whole[0].splitlines():
         assert_same_detections(json.loads(line)["detections"], CLEAN)
 
@@ -65,12 +55,12 @@ def test_pages_and_videos_resume_as_one_source_each(lines, again):
     place(SCENE, "in/a.png", "in/d.png")
     Image.open(SCENE).save("in/b.tif", save_all=True, append_images=[Image.open(SCENE)] * 2)
     write_video("in/c.avi", 5)
-    sources("in", *FILES)
+    sources("in", *RESULT_FILES)
     whole = texts("r.jsonl", "r.csv")
     stop_after(lines)
-    assert len(sources("in", *FILES, "--resume")) == again
+    assert len(sources("in", *RESULT_FILES, "--resume")) == again
     assert texts("r.jsonl", "r.csv") == whole and len(frames_of("predictions/c.mp4")) == 5
-    assert sources("in/c.avi", *FILES, "--resume") == []
+    assert sources("in/c.avi", *RESULT_FILES, "--resume") == []
 
 
 def test_a_path_that_is_spelt_otherwise_is_the_same_picture(tmp_path, monkeypatch):
@@ -98,9 +88,12 @@ def test_a_path_that_is_spelt_otherwise_is_the_same_picture(tmp_path, monkeypatc
 )
 def test_another_run_is_refused_and_changes_nothing(change, message):
     place(SCENE, "in/a.png")
-    sources("in", *FILES)
+    sources("in", *RESULT_FILES)
     before = texts("r.jsonl", "r.csv", "r.jsonl.run.json")
-    assert message in run("detect", *TINY, *FILES, "--resume", "--force", *change, status=1).stderr
+    assert (
+        message
+        in run("detect", *TINY, *RESULT_FILES, "--resume", "--force", *change, status=1).stderr
+    )
     assert texts("r.jsonl", "r.csv", "r.jsonl.run.json") == before
 
 
@@ -125,8 +118,10 @@ def test_a_stored_journal_resumes(with_run_file):
     if with_run_file:
         shutil.copy(DATA / "stored" / "run-1.json", "r.jsonl.run.json")
     Path("r.json").write_text('[{"mine": 1}]')
-    assert "r.json: exists" in run("detect", *TINY, "in", *FILES, "--resume", status=1).stderr
-    sources("in", *FILES[:4], "--resume")
+    assert (
+        "r.json: exists" in run("detect", *TINY, "in", *RESULT_FILES, "--resume", status=1).stderr
+    )
+    sources("in", *RESULT_FILES[:4], "--resume")
     lines = list(map(json.loads, Path("r.jsonl").read_text().splitlines()))
     assert [(Path(r["source"]).stem, r["frame"]) for r in lines] == [
         ("a", 0),
@@ -152,12 +147,12 @@ def test_a_run_holds_its_files_alone_until_it_ends_or_is_killed():
     for n in range(2000):
         os.symlink(SCENE, f"in/{n}.png")
     arguments = "detect", *TINY, "in", "--no-save", "--json"
-    with interruptible(*arguments, *FILES) as first:
+    with interruptible(*arguments, *RESULT_FILES) as first:
         first.stdout.readline()  # it soon blocks on the full pipe
         for files in (["--jsonl", "./r.jsonl", "--resume"], ["--csv", "r.csv", "--force"]):
             assert "another run is writing it" in run(*arguments, *files, status=1).stderr
         first.kill()
-    run(*arguments, *FILES, "--resume")
+    run(*arguments, *RESULT_FILES, "--resume")
     listed = [json.loads(line)["source"] for line in Path("r.jsonl").read_text().splitlines()]
     assert len(listed) == len(set(listed)) == 2000
 
