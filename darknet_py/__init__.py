@@ -6,11 +6,13 @@ if TYPE_CHECKING:
     from darknet_py.detection.detector import Detector as Detector
     from darknet_py.errors import DarknetError as DarknetError
     from darknet_py.errors import DarknetWarning as DarknetWarning
+    from darknet_py.evaluation import evaluate as evaluate
     from darknet_py.graph.module import DarknetGraph as DarknetGraph
     from darknet_py.network import Network as Network
     from darknet_py.network import parse_cfg as parse_cfg
     from darknet_py.network import parse_cfg_text as parse_cfg_text
     from darknet_py.results.detections import Detections as Detections
+    from darknet_py.training.api import train as train
 
 __version__ = "0.1.0"
 
@@ -22,8 +24,10 @@ _HOMES = {
     "Detections": "results.detections",
     "Detector": "detection.detector",
     "Network": "network",
+    "evaluate": "evaluation",
     "parse_cfg": "network",
     "parse_cfg_text": "network",
+    "train": "training.api",
 }
 __all__ = list(_HOMES)
 

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from darknet_py.formats.files import AnyPath, replacing
-from darknet_py.scoring import RECALLS, Scores
+from darknet_py.scoring.curves import RECALLS
+from darknet_py.scoring.scores import Scores
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

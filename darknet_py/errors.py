@@ -28,6 +28,10 @@ class BadResult(DarknetError):
     """One picture's result cannot be written, although those of others can."""
 
 
+class DeadPath(DarknetError):
+    """A path in a user's file leads nowhere."""
+
+
 class UsageError(DarknetError, ValueError):
     """A bad argument, as opposed to a bad file."""
 
@@ -82,7 +86,7 @@ def suggest(word: str, known: Iterable[str], question: str = "Did you mean") -> 
 def checking_keywords(function: Callable[P, R]) -> Callable[P, R]:
     """Make a function answer a mistyped keyword with the nearest one that it has."""
     code = function.__code__
-    known = frozenset(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount])
+    known = {*code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]} - {"self", "cls"}
 
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> R:

@@ -3,6 +3,9 @@
 CFG_BYTES = 500_000
 TEXT_BYTES = 1_000_000_000  # list files and COCO annotations
 SMALL_TEXT_BYTES = 10_000_000  # names, data, tree and label files
+YAML_BYTES = 1_000_000
+XML_BYTES = 200_000_000  # CVAT's one file
+CLASSES = 100_000  # in labels that come without names
 LAYERS = 5_000
 LAYER_INPUTS = 64
 ANCHORS = 1_000

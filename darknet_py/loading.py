@@ -11,11 +11,14 @@ from typing import Protocol, TypeAlias, runtime_checkable
 
 from darknet_py import zoo
 from darknet_py.errors import DarknetError, UsageError, warn
+from darknet_py.formats.coco_classes import plain_name
 from darknet_py.formats.files import AnyPath
-from darknet_py.formats.names import DataFile, read_names
+from darknet_py.formats.names import read_names
 from darknet_py.formats.pt import is_pt, read_pt
 from darknet_py.network import Network, parse_cfg, parse_cfg_text
 from darknet_py.weights import Weights, open_weights
+
+_COCO_CLASSES = 80
 
 
 @runtime_checkable
@@ -84,12 +87,11 @@ def load_model(
 
 
 def class_names(network: Network, names: Names) -> tuple[str, ...]:
-    """Return the names given as a list, a .names file or a .data file, or else defaults."""
+    """Return the names given as a list, a .names file or a data set, or else defaults."""
     if names is None:
         return _default_names(network)
     if isinstance(names, str | os.PathLike):
-        path = DataFile.read(names).names_path() if Path(names).suffix.lower() == ".data" else names
-        where, listed = str(path), read_names(path)
+        where, listed = str(names), _read_class_names(names)
     else:
         where, listed = "The list of names", tuple(map(str, names))
     # The usual ImageNet list goes on past the 1,000 classes that classifiers have.
@@ -102,12 +104,33 @@ def class_names(network: Network, names: Names) -> tuple[str, ...]:
     return listed[: network.classes]
 
 
+def _read_class_names(path: AnyPath) -> tuple[str, ...]:
+    if Path(path).suffix == ".names":  # the usual case is spared the readers' imports
+        return read_names(path)
+    from darknet_py.datasets.opening import read_class_names
+
+    return read_class_names(path)
+
+
 def _default_names(network: Network) -> tuple[str, ...]:
     beside = Path(network.path).with_suffix(".names")
     if beside.is_file():
         return class_names(network, beside)
-    if network.heads and network.classes == 80:
+    if network.heads and network.classes == _COCO_CLASSES:
         if beside.parent != zoo.BUNDLE:
             warn(f"No names were given for the 80 classes of {network.path}, so COCO's are used.")
         return read_names(zoo.COCO_NAMES)
-    return tuple(map(str, range(network.classes)))
+    return numbered_names(network.classes)
+
+
+def numbered_names(classes: int) -> tuple[str, ...]:
+    """What a model without names calls its classes."""
+    return tuple(map(str, range(classes)))
+
+
+def is_other_than_coco(cfg: Path, names: Sequence[str]) -> bool:
+    """Whether these are names for a cfg that would get COCO's by default, but are not COCO's."""
+    if len(names) != _COCO_CLASSES or cfg.with_suffix(".names").is_file():
+        return False
+    are_cocos = set(map(plain_name, names)) == set(map(plain_name, read_names(zoo.COCO_NAMES)))
+    return not are_cocos and open_cfg(cfg).classes == _COCO_CLASSES

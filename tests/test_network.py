@@ -93,7 +93,8 @@ def test_bad_bytes_count_only_outside_comments(tmp_path):
     assert parse_cfg(path) == parse_cfg(FIELD / "tiny.cfg")
     for data in (
         clean.replace(b"size=3", b"size=\xb3"),
-        *(clean.decode().encode(e) for e in ("utf-16", "utf-16-le")),
+        clean.decode().encode("utf-16-le"),
+        clean.decode().encode("utf-16")[:-1],
     ):
         path.write_bytes(data)
         with pytest.raises(DarknetError, match="as UTF-8"):

@@ -11,17 +11,18 @@ import numpy as np
 
 from darknet_py import Detector
 from darknet_py.boxes import intersections, iou, scale_of
-from darknet_py.datasets.coco import read_coco
+from darknet_py.datasets.opening import WHOLE, DataSet
 from darknet_py.datasets.sample import Sample
+from darknet_py.datasets.splitting import read_split
 from darknet_py.detection.tiling import tiles_of
-from darknet_py.scoring import EVAL_CONF, score
+from darknet_py.scoring.scores import EVAL_CONF, score
 
 CELL = (640, 480)  # no multiple of the tiles' spacing, so seams cross objects
 
 
 def mosaics(folder, names, count):
     """Yield pictures with their labels."""
-    samples = read_coco(Path(folder, "instances.json"), names)
+    samples = read_split(DataSet(Path(folder, "instances.json")), WHOLE, names)
     for start in range(0, 16 * count, 16):
         group = samples[start : start + 16]
         cells = [cv2.resize(cv2.imread(sample.path), CELL) for sample in group]
@@ -38,7 +39,7 @@ def main(cfg, weights, folder):
     tiles = np.float32([w for w in tiles_of(size, tile) if w[2] - w[0] == tile[0]])
     for tiled in (False, True):
         results = list(detector.stream(pictures, EVAL_CONF, tile=tiled))
-        scores, tallies = score(samples, results), []
+        scores, tallies = score(samples, results, detector.names), []
         for sample, found in zip(samples, results, strict=True):
             found, truths = found[found.confidence > 0.25], sample.boxes * scale_of(*size)
             overlaps = iou(found.xyxy[:, None], truths) * (

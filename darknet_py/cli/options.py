@@ -20,7 +20,6 @@ from darknet_py.engines.base import Runtime
 from darknet_py.engines.table import ENGINES, PRECISIONS
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import AnyPath
-from darknet_py.formats.names import DataFile
 from darknet_py.formats.pt import is_pt
 from darknet_py.loading import load_model
 from darknet_py.network import Network
@@ -57,6 +56,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON i
 force_option = click.option("--force", is_flag=True, help="Replace an output file that exists.")
 batch_option = click.option(
     "--batch", type=click.IntRange(1, 1024), help="Pictures at a time.  [default: 1, or 8 on a GPU]"
+)
+images_option = click.option(
+    "--images", type=PATH, help="The pictures' folder, if it is not with the labels."
 )
 device_option = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps."
@@ -115,7 +117,7 @@ class Model:
 
     def files(self) -> tuple[Path | None, Path | None, Path | None]:
         """The cfg, the weights, fetched if need be, and the names."""
-        names = DataFile.read(self.data).names_path() if self.data else self.names
+        names = self.data or self.names
         if not self.model:
             return self.cfg, self.weights, names
         bundled = zoo.bundled(self.model)
@@ -143,7 +145,11 @@ _FILES = [
     click.option(
         "--model", metavar="NAME", help="A bundled network instead of --cfg: see 'models'."
     ),
-    click.option("--names", type=PATH, help="Class names.  [default: the .names beside the cfg]"),
+    click.option(
+        "--names",
+        type=PATH,
+        help="Class names, or a data set that has them.  [default: the .names beside the cfg]",
+    ),
     click.option("--data", type=PATH, help="A .data file to take the names from."),
     size_option,
 ]

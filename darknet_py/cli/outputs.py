@@ -19,12 +19,11 @@ from darknet_py.outputs import records
 from darknet_py.outputs.journal import Journal
 from darknet_py.outputs.labels import Labels
 from darknet_py.outputs.pictures import Annotated, Crops
-from darknet_py.outputs.writer import Commit, Folder, Writer, fitting_name
+from darknet_py.outputs.writer import DEFAULT_FOLDER, Commit, Folder, Writer, fitting_name
 from darknet_py.results.detections import Detections
 from darknet_py.sources.feed import Feed
 from darknet_py.sources.frames import Frame
 
-DEFAULT_FOLDER = Path("predictions")
 out_option = click.option(
     "--out", type=PATH, help=f"The folder to save in.  [default: {DEFAULT_FOLDER}]"
 )

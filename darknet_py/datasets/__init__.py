@@ -1,1 +1,1 @@
-"""Labelled pictures, in Darknet's layout or COCO's."""
+"""Labelled pictures, as Darknet and the labelling tools lay them out."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -70,6 +71,8 @@ class Detector:
         with open_model(cfg, weights, names, width, height) as (network, loaded):
             self.network, self.names = network, loaded.names
             self.engine = open_engine(network, loaded, runtime)
+        file = cfg if weights is None else weights
+        self.weights_path = os.fspath(file) if isinstance(file, str | os.PathLike) else ""
 
     @classmethod
     @checking_keywords

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections.abc import Sequence
 
 _UNUSED_IDS = (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
@@ -19,9 +19,13 @@ _SPELLINGS = {
 
 
 def plain_name(name: str) -> str:
-    """The same for the spellings of one class."""
-    letters = re.sub(r"[\s_-]", "", name.lower())
-    return _SPELLINGS.get(letters, letters)
+    """The same for the spellings of one class: in any letter case, and with any punctuation."""
+    letters = "".join(
+        char
+        for char in unicodedata.normalize("NFC", name.casefold())
+        if unicodedata.category(char)[0] not in "PZC"
+    )
+    return _SPELLINGS.get(letters, letters or name)
 
 
 def category_ids(names: Sequence[str], cocos: Sequence[str]) -> list[int]:

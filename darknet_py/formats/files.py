@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
+import webencodings
+
 from darknet_py.errors import BadResult, DarknetError, reading
 
 AnyPath: TypeAlias = "str | os.PathLike[str]"
@@ -30,7 +32,6 @@ _IMPOSTORS = {
     ),
     rb"\xff\xd8\xff[\xdb-\xee]|\x89PNG": "a picture. Check the order of the arguments",
     rb"\{\\rtf": "an RTF document. Save it as plain text",
-    rb"\xff\xfe[^\0]\0[^\0]\0|\xfe\xff\0[^\0]\0": "UTF-16 text. Save it as UTF-8",
 }
 _FAULTS_OF_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EISDIR, errno.ELOOP)
 _BAD_BYTE = re.compile("[\0\udc80-\udcff]")
@@ -43,18 +44,28 @@ def refuse_impostor(path: AnyPath, start: bytes, expected: str) -> None:
             raise DarknetError(f"{path}: expected {expected}, but this is {verdict}.")
 
 
-def read_text(path: AnyPath, expected: str, limit: int) -> str:
-    """Decode a file as UTF-8, keeping bad bytes for `check_utf8` to find where they matter."""
+def read_bytes(path: AnyPath, expected: str, limit: int) -> bytes:
     with reading(path), open(path, "rb") as file:
-        start = file.read(512)
-        refuse_impostor(path, start, expected)
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-        data = start + file.read(size or limit) if size <= limit else b""
-    if max(size, len(data)) > limit:
-        raise DarknetError(
-            f"{path}: larger than {limit:,} bytes, the limit for {expected}. Is it the right file?"
-        )
-    return data.decode("utf-8-sig", "surrogateescape")
+        data = file.read(size or limit + 1) if size <= limit else b""
+        if max(size, len(data)) > limit:
+            refuse_impostor(path, data or file.read(512), expected)
+            raise DarknetError(
+                f"{path}: larger than {limit:,} bytes, the limit for {expected}. "
+                "Is it the right file?"
+            )
+    return data
+
+
+def read_text(path: AnyPath, expected: str, limit: int) -> str:
+    """Decode UTF-8, or what a BOM says. Bad bytes stay, for `check_utf8` to find if they matter."""
+    data = read_bytes(path, expected, limit)
+    refuse_impostor(path, data, expected)
+    try:
+        text: str = webencodings.decode(data, "utf-8", "surrogateescape")[0]
+    except UnicodeError as error:
+        raise DarknetError(f"{path}: this is damaged UTF-16 text. Save it as UTF-8.") from error
+    return text
 
 
 def split_lines(text: str) -> list[str]:
@@ -73,14 +84,6 @@ def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
     lines = split_lines(read_text(path, expected, limit).rstrip())
     lines = [check_utf8(line, path, number).strip() for number, line in enumerate(lines, 1)]
     return lines if any(lines) else []
-
-
-def locate(written: str, holder: AnyPath) -> Path:
-    """Find a path written in the file `holder`: from its folder, else from the current one."""
-    written = os.fsdecode(written.encode(errors="surrogateescape"))  # for an ASCII locale
-    path = Path(os.path.expanduser(written.strip('"').replace("\\", "/")))
-    beside = Path(holder).parent / path
-    return path if not os.path.exists(beside) and os.path.exists(path) else beside
 
 
 def lies_in(path: AnyPath, folder: AnyPath) -> bool:

@@ -70,11 +70,18 @@ def starts_like_picture(start: bytes) -> bool:
 
 def picture_size(path: AnyPath) -> tuple[int, int]:
     """The upright width and height, from the header alone."""
+    return size_and_turn(path)[0]
+
+
+def size_and_turn(path: AnyPath) -> tuple[tuple[int, int], int]:
+    """The upright size, and the EXIF orientation by which the stored picture is made upright."""
     with reading(path), open(path, "rb") as file:
         image = open_image(file, str(path))
+        # A PNG's own getexif would decode the whole picture, to look behind it.
+        turn = Image.Image.getexif(image).get(_ORIENTATION, 1)
         # Pillow has already allowed for a TIFF's orientation.
-        sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
-        return (image.height, image.width) if sideways else image.size
+        sideways = image.format != "TIFF" and turn in (5, 6, 7, 8)
+        return (image.height, image.width) if sideways else image.size, turn
 
 
 def with_channels(pixels: Pixels, channels: int) -> Pixels:

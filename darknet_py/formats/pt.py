@@ -8,7 +8,7 @@ from typing import Any
 from darknet_py.errors import DarknetError, reading
 from darknet_py.formats.files import AnyPath, write_file
 
-VERSIONS = {"weights": 1, "checkpoint": 1}
+VERSIONS = {"weights": 1, "checkpoint": 2}
 
 
 def is_pt(path: AnyPath) -> bool:
@@ -39,9 +39,9 @@ def read_pt(path: AnyPath, kind: str) -> dict[str, Any]:
             f"{path}: this is a damaged file or another program's PyTorch checkpoint, not a "
             f"darknet-py {kind} file. Export .weights from the program that made it."
         )
-    if content.get("version") != VERSIONS[kind]:
+    if content.get("version") not in range(1, VERSIONS[kind] + 1):
         raise DarknetError(
             f"{path}: has format version {content.get('version')}, and this darknet-py reads "
-            f"version {VERSIONS[kind]}. Upgrade darknet-py."
+            f"up to version {VERSIONS[kind]}. Upgrade darknet-py."
         )
     return content

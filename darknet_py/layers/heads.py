@@ -14,8 +14,8 @@ from darknet_py import limits
 from darknet_py.arrays import Floats, Pair
 from darknet_py.errors import DarknetError, suggest, warn
 from darknet_py.formats.cfg import Option
-from darknet_py.formats.files import locate
 from darknet_py.formats.names import read_tree
+from darknet_py.formats.paths import PathFinder
 from darknet_py.layers.base import Layer, Node, aside, choice, flag, integer, key, number, section
 from darknet_py.layers.ops import Math, Tensor
 
@@ -38,7 +38,7 @@ class Tree:
 
     @classmethod
     def read(cls, option: Option, index: int) -> Tree:
-        return cls(read_tree(locate(option.text, option.path)), option.text)
+        return cls(read_tree(PathFinder(option.path).find(option.text)), option.text)
 
     def __str__(self) -> str:
         return self.file

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from darknet_py.boxes import scale_of, to_centres
+from darknet_py.datasets.sidecars import Sidecars, places_for_labels
 from darknet_py.errors import warn
 from darknet_py.formats.files import lies_in, write_file
-from darknet_py.formats.labels import find_labels, format_labels, label_folders
+from darknet_py.formats.labels import format_labels
 from darknet_py.outputs.pictures import stage_picture
 from darknet_py.outputs.writer import Commit, Folder, Writer, fitting_name
 from darknet_py.results.detections import Detections
 from darknet_py.sources.frames import Frame
-from darknet_py.sources.listing import PICTURE_SUFFIXES, suffix_of
 
 
 class Labels(Writer):
@@ -27,7 +25,7 @@ class Labels(Writer):
         self.folder = folder
         self._kept = self._apart = 0
         self._owners: dict[Path, str] = {}
-        self._stems = lru_cache(maxsize=16)(_picture_stems)
+        self._sidecars = Sidecars()
 
     def stage(self, frame: Frame, found: Detections) -> Commit:
         # A box with several labels keeps its best one.
@@ -49,18 +47,17 @@ class Labels(Writer):
 
     def _label_file(self, frame: Frame, text: str) -> None:
         picture = Path(os.path.abspath(frame.source))
-        ours = (place for place in label_folders(picture) if lies_in(place, self.folder))
+        ours = (place for place in places_for_labels(picture.parent) if lies_in(place, self.folder))
         if (place := next(ours, None)) is None:
             self._apart += 1
             path = self.folder / frame.name
-        elif find_labels(picture):  # another one would hide it
+        elif self._sidecars.of(str(picture)):
             self._kept += 1
             return
         else:
             path = place / picture.name
-        shares_stem = self._stems(picture.parent)[picture.stem] > 1
         owner = self._owners.setdefault(path.with_suffix(".txt"), str(picture))
-        is_alone = owner == str(picture) and not shares_stem
+        is_alone = owner == str(picture) and not self._sidecars.shares_stem(picture)
         self._write(path.with_suffix(".txt") if is_alone else Path(f"{path}.txt"), text)
 
     def _write(self, path: Path, text: str) -> None:
@@ -77,8 +74,3 @@ class Labels(Writer):
                 f"{self.folder}: train and eval do not look for labels there. Move them beside "
                 "the pictures, or name the pictures' folder or its labels/ mirror as --labels."
             )
-
-
-def _picture_stems(folder: Path) -> Counter[str]:
-    names = os.listdir(folder) if os.access(folder, os.R_OK) else []
-    return Counter(Path(name).stem for name in names if suffix_of(name) in PICTURE_SUFFIXES)

@@ -18,6 +18,7 @@ from darknet_py.results.detections import Detections
 from darknet_py.sources.frames import Frame
 
 Commit = Callable[[], object]
+DEFAULT_FOLDER = Path("predictions")
 _LONGEST_NAME = 255  # bytes
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, warn
-from darknet_py.formats.files import AnyPath, lies_in, locate, read_lines
+from darknet_py.formats.files import AnyPath, lies_in, read_lines
+from darknet_py.formats.paths import PathFinder
 from darknet_py.formats.pictures import is_picture
 from darknet_py.urls import is_url
 
@@ -61,7 +62,7 @@ def _is_media(path: str) -> bool:
     return suffix not in _OTHER_SUFFIXES and (is_picture(path) or is_video(path))
 
 
-def _walk(folder: AnyPath, skip: Collection[AnyPath]) -> Iterator[tuple[str, list[str]]]:
+def walk(folder: AnyPath, skip: Collection[AnyPath]) -> Iterator[tuple[str, list[str]]]:
     """Yield each folder with its files, in order. Hidden ones and `skip` stay out."""
     seen = {os.path.realpath(path) for path in (folder, *skip)}
 
@@ -82,7 +83,7 @@ def _walk(folder: AnyPath, skip: Collection[AnyPath]) -> Iterator[tuple[str, lis
 
 def scan_folder(folder: AnyPath, skip: Collection[AnyPath] = ()) -> Iterator[str]:
     """Yield the pictures and videos below a folder."""
-    for parent, names in _walk(folder, skip):
+    for parent, names in walk(folder, skip):
         yield from filter(_is_media, (os.path.join(parent, name) for name in names))
 
 
@@ -93,20 +94,20 @@ def _matches(pattern: str) -> Iterator[str]:
         yield from glob.iglob(pattern)
         return
     for start in glob.iglob(found[1]) if found[1] else [""]:
-        for folder, _ in _walk(start or os.curdir, ()):
+        for folder, _ in walk(start or os.curdir, ()):
             inside = folder if start else folder[len(os.curdir) + 1 :]
             yield from _matches(os.path.join(glob.escape(inside), found[2] or "*"))
 
 
-def read_list(path: AnyPath) -> list[tuple[int, str]]:
+def read_list(path: AnyPath, roots: Sequence[AnyPath] = ()) -> list[tuple[int, str]]:
     """Return the number and the path of each line of a list file, but for blanks and comments."""
-    lines = enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1)
-    found = (
-        (number, line, line.strip('"') if is_url(line.strip('"')) else locate(line, path))
-        for number, line in lines
-        if line
-    )
-    return [(n, str(file)) for n, line, file in found if line[0] != "#" or os.path.exists(file)]
+    finder, found = PathFinder(path, roots=roots), []
+    for number, line in enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1):
+        if is_url(line.strip('"')):
+            found.append((number, line.strip('"')))
+        elif line and (line[0] != "#" or finder.as_written(line)):
+            found.append((number, finder.find(line)))
+    return found
 
 
 class Listed(NamedTuple):

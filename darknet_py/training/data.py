@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,46 +11,19 @@ from torch.utils.data import DataLoader, Dataset
 
 from darknet_py.arrays import Floats, Pixels
 from darknet_py.boxes import scale_of
-from darknet_py.datasets.sample import Sample
-from darknet_py.datasets.yolo import read_samples, read_validation, refuse_all
-from darknet_py.errors import DarknetError, warn
-from darknet_py.formats.names import DataFile
+from darknet_py.datasets.sample import Sample, refuse_all
+from darknet_py.errors import DarknetError
 from darknet_py.formats.pictures import load_picture, with_channels
 from darknet_py.network import Network
 from darknet_py.threads import ordered_map, usable_cores
 from darknet_py.training.augment import ZOOM, Augmentation, Labelled, cv2
 
-_HELD_OUT = 10  # one picture in this many, where no list says which
 _MOSAIC_SHARE = 0.5
 
 
 class Batch(NamedTuple):
     pixels: torch.Tensor  # uint8 (B, height, width, channels), blue first
     objects: Floats  # (n, 6): the picture's place in the batch, the class, and the box in pixels
-
-
-def read_split(data: DataFile, classes: int) -> tuple[list[Sample], list[Sample]]:
-    """Return the pictures to train on and those to validate on."""
-    train = read_samples(data.path("train"), classes)
-    if data.has("valid"):
-        valid = read_validation(data, classes)
-    elif len(train) < _HELD_OUT:
-        raise DarknetError(f"{data.section.path}: has no 'valid = FILE' line. Add one.")
-    else:
-        warn(f"{data.section.path}: has no valid list, so every tenth picture is held out.")
-        valid = train[::_HELD_OUT]
-        held = {sample.path for sample in valid}
-        train = [sample for sample in train if sample.path not in held]
-    trained = {os.path.realpath(sample.path): sample.origin for sample in train}
-    refuse_all(
-        [
-            f"{sample.origin}: {sample.path} is in both lists (see {origin}), which would flatter "
-            "the score. Drop one of the lines."
-            for sample in valid
-            if (origin := trained.get(os.path.realpath(sample.path)))
-        ]
-    )
-    return train, valid
 
 
 class Order(NamedTuple):
@@ -64,7 +36,9 @@ class Order(NamedTuple):
 
 class TrainingSet(Dataset["Batch | DarknetError"]):
     def __init__(self, samples: Sequence[Sample], network: Network) -> None:
-        self.samples, self.channels = samples, network.channels
+        # One box around a crowd would teach the wrong shape.
+        self.samples = [sample.pick(~sample.optional) for sample in samples]
+        self.channels = network.channels
         self.augmentation = Augmentation.of(network)
         self._cache: dict[str, Pixels] = {}
 

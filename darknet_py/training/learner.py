@@ -20,7 +20,8 @@ from darknet_py.training.loss import yolo_loss
 from darknet_py.training.start import feeding_heads
 from darknet_py.training.team import Team
 
-_RATES = {"taken": 5e-4, "new": 3e-3}
+_RATE = 3e-3
+_PRETRAINED_SHARE = 1 / 6  # of the rate
 _DECAY = 0.05
 _WARM_UP = 0.03  # of the run
 # The average looks back this share of the steps so far, and at most so many.
@@ -46,14 +47,19 @@ def _blend(averages: Any, values: Any, steps: Tensor | int) -> None:
 
 class Learner:
     def __init__(
-        self, graph: DarknetGraph, taken: Collection[int], frozen: int, team: Team
+        self,
+        graph: DarknetGraph,
+        taken: Collection[int],
+        frozen: int,
+        team: Team,
+        rate: float | None,
     ) -> None:
         self.device = team.device
         # On mps, torch before 2.13 appears to take a fused step even after an overflow in fp16.
         self._fuses = self.device.type != "mps"
         self.graph = graph.to(self.device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         needed = feeding_heads(graph.network)
-        groups: dict[tuple[str, bool], list[nn.Parameter]] = {}
+        groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
         for index, module in enumerate(graph.layers):
             if graph.network.layers[index].owner != index:
                 continue
@@ -63,12 +69,14 @@ class Learner:
             convolutions = graph.network.nodes[index].convolutions.values()
             kernels = {graph.tensor(index, one.kernel.name) for one in convolutions}
             for parameter in module.parameters():
-                kind = "taken" if index in taken else "new", parameter in kernels
+                kind = index in taken, parameter in kernels
                 groups.setdefault(kind, []).append(parameter)
+        rate = _RATE if rate is None else rate
+        self._peaks = [rate * (_PRETRAINED_SHARE if pretrained else 1) for pretrained, _ in groups]
         self.optimizer = torch.optim.AdamW(
             [
-                {"params": parameters, "peak": _RATES[kind], "weight_decay": _DECAY * is_kernel}
-                for (kind, is_kernel), parameters in groups.items()
+                {"params": parameters, "weight_decay": _DECAY * is_kernel}
+                for (_, is_kernel), parameters in groups.items()
             ],
             betas=(0.9, 0.99),
             fused=self._fuses,
@@ -82,8 +90,8 @@ class Learner:
     def step(self, batch: Batch, progress: float) -> float:
         """Learn from a batch, when this share of the run is done, and return its loss."""
         rise = min((progress + 1e-3) / _WARM_UP, 1)
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
+        for group, peak in zip(self.optimizer.param_groups, self._peaks, strict=True):
+            group["lr"] = peak * rise * (0.51 + 0.49 * math.cos(math.pi * progress))
         pixels = batch.pixels.to(self.device, non_blocking=True)
         images = pixels[..., rgb_order(pixels.shape[3])].permute(0, 3, 1, 2) / 255
         with torch.autocast(

@@ -1,44 +1,28 @@
-"""A cfg for a user's own classes, made from another by changing as few lines as possible."""
+"""The training keys of a cfg: those that we write for Darknet, and those that we pass over."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-
-import numpy as np
-
-from darknet_py.arrays import Floats
-from darknet_py.boxes import size_iou, to_centres
-from darknet_py.datasets.sample import Sample
-from darknet_py.errors import DarknetError
-from darknet_py.fitting import Fit
 from darknet_py.formats.cfg import edit_text
-from darknet_py.formats.files import AnyPath
-from darknet_py.formats.pictures import picture_size
 from darknet_py.layers import INPUT
-from darknet_py.layers.heads import MaskedHead
-from darknet_py.network import Network, parse_cfg_text, read_cfg_text
+from darknet_py.network import Network, read_cfg_text
 
-_ROUNDS = 50
-_BOXES_FITTED = 20_000
+_UNUSED = {
+    "use --batch": "batch subdivisions",
+    "use --lr": "learning_rate burn_in policy steps scales step scale power gamma",
+    "use --epochs or --minutes": "max_batches",
+    "no option": """
+        momentum decay adam angle aspect blur gaussian_noise cutmix mixup label_smooth_eps ema_alpha
+        loss_scale adversarial_lr jitter resize random ignore_thresh truth_thresh iou_thresh
+        iou_loss iou_normalizer cls_normalizer obj_normalizer max_delta focal_loss
+        counters_per_class objectness_smooth
+    """,
+}
 
 
-def new_cfg(
-    base: AnyPath,
-    classes: int,
-    width: int | None = None,
-    height: int | None = None,
-    *,
-    samples: Sequence[Sample] = (),
-) -> str:
-    """Return the base's text with other classes, perhaps another size and anchors for `samples`."""
-    text = read_cfg_text(base)
-    network = parse_cfg_text(text, str(base)).resized(width, height).with_classes(classes)
-    if samples:
-        anchors = tuple(fit_anchors(network, samples).round().ravel().tolist())
-        network = network.with_layers(*(replace(head, anchors=anchors) for head in network.heads))
+def cfg_text(network: Network) -> str:
+    """The text of a network's file with its changes, and with the other lines as they are."""
     # Darknet's own rule of thumb, for those who train the cfg there.
-    batches = max(2000 * classes, 6000)
+    batches = max(2000 * network.classes, 6000)
     schedule = {
         "max_batches": batches,
         "policy": "steps",
@@ -49,39 +33,16 @@ def new_cfg(
     edits[INPUT].update(schedule)
     for head in network.heads:
         edits[head.index]["counters_per_class"] = None  # they count the old classes
-    return edit_text(text, [(part.section, edits[part.index]) for part in network.parts])
+    sections = [(part.section, edits[part.index]) for part in network.parts]
+    return edit_text(read_cfg_text(network.path), sections)
 
 
-def fit_anchors(network: Network, samples: Sequence[Sample]) -> Floats:
-    """Cluster the boxes' sizes by IoU. Anchors that no mask names keep their values."""
-    heads = network.heads
-    if len({head.num for head in heads}) != 1 or not all(isinstance(h, MaskedHead) for h in heads):
-        raise DarknetError(
-            f"{network.path}: anchors are fitted only for [yolo] heads with one num."
-        )
-    anchors = heads[0].all_anchors.copy()
-    used = np.array(sorted({index for head in heads for index in head.used_anchors}))
-    sizes = np.concatenate([_sizes_in_input(network, sample) for sample in samples])
-    sizes = sizes[(sizes >= 1).all(1)]
-    if len(sizes) < len(used):
-        raise DarknetError(
-            f"{len(sizes)} boxes are too few to fit {len(used)} anchors. Label more."
-        )
-    sizes = sizes[np.argsort(sizes.prod(1))][:: len(sizes) // _BOXES_FITTED + 1]
-    centres = np.array([np.median(part, 0) for part in np.array_split(sizes, len(used))])
-    for _ in range(_ROUNDS):
-        nearest = size_iou(sizes[:, None], centres).argmax(1)
-        for index in np.unique(nearest):
-            centres[index] = np.median(sizes[nearest == index], 0)
-    # Small anchors go where the small ones were, which is on the fine grids.
-    anchors[used[np.argsort(anchors[used].prod(1), kind="stable")]] = centres[
-        np.argsort(centres.prod(1))
+def unused_keys(network: Network) -> str:
+    """A line that names them with the options that replace them, or nothing if there are none."""
+    given = {key for part in (network.net, *network.heads) for key in part.section.options}
+    groups = [
+        f"{', '.join(own)} ({instead})"
+        for instead, keys in _UNUSED.items()
+        if (own := [key for key in keys.split() if key in given])
     ]
-    return anchors
-
-
-def _sizes_in_input(network: Network, sample: Sample) -> Floats:
-    scaled = canvas = network.width, network.height
-    if network.net.letter_box:
-        scaled = Fit.of(picture_size(sample.path), canvas, letterbox=True).scaled
-    return to_centres(sample.boxes[~sample.optional])[:, 2:] * np.array(scaled, np.float32)
+    return f"These keys of the cfg are not used: {'; '.join(groups)}." if groups else ""

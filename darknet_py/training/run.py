@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from darknet_py.charts import plot_training
+from darknet_py.datasets.classes import listing
+from darknet_py.datasets.sample import Sample
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import holding, write_file
+from darknet_py.formats.names import read_names
 from darknet_py.formats.pictures import encode_picture
 from darknet_py.formats.pt import read_pt, write_pt
 from darknet_py.network import Network, parse_cfg_text
@@ -47,12 +52,43 @@ class RunState:
     frozen: int
     epochs: int | None
     minutes: float | None
+    # A checkpoint of version 1 has none of the next four.
+    names: list[str] = field(default_factory=list)
+    data: str = ""  # a digest of the labelled pictures
+    lr: float | None = None
+    finished: bool = False
     seen: int = 0
     history: list[Epoch] = field(default_factory=list)
 
     @property
     def best(self) -> Epoch:
         return max(reversed(self.history), key=lambda epoch: epoch.merit)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a finished run has left. Under torchrun, only the first process has its history."""
+
+    cfg: Path
+    best: Path
+    last: Path
+    report: Path
+    names: tuple[str, ...]
+    best_epoch: int = 0
+    ap50: float = math.nan  # of the best weights, on the validation pictures
+    ap: float = math.nan
+    history: Sequence[Epoch] = field(default=(), repr=False)
+
+
+def digest_of(*splits: Sequence[Sample]) -> str:
+    """The same for the same pictures and labels, wherever they are and in whichever order."""
+
+    def line(sample: Sample) -> str:
+        labels = np.column_stack([sample.classes, sample.boxes * 1000]).round().astype(int)
+        return f"{os.path.getsize(sample.path)} {sorted(labels.tolist())}"
+
+    text = "\n\n".join("\n".join(sorted(map(line, samples))) for samples in splits)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 class RunFolder:
@@ -62,6 +98,7 @@ class RunFolder:
         self.cfg, self.names = path / "model.cfg", path / "model.names"
         self.checkpoint, self.history = path / "checkpoint.pt", path / "history.csv"
         self.chart, self.batch = path / "chart.png", path / "batch.jpg"
+        self.report = path / "report.html"
 
     @contextmanager
     def claimed(self, resume: bool) -> Iterator[None]:
@@ -87,16 +124,43 @@ class RunFolder:
     def save_checkpoint(self, state: RunState, learner: dict[str, Any]) -> None:
         write_pt(self.checkpoint, "checkpoint", {"record": asdict(state), "learner": learner})
 
-    def load_checkpoint(self, network: Network) -> tuple[RunState, dict[str, Any]]:
+    def load_checkpoint(
+        self, network: Network, names: Sequence[str], data: str
+    ) -> tuple[RunState, dict[str, Any]]:
+        """Read it, if it is of a run with this network, these classes and this data."""
         content = read_pt(self.checkpoint, "checkpoint")
         history = [Epoch(**epoch) for epoch in content["record"].pop("history")]
         state = RunState(**content["record"], history=history)
+        trained = state.names or (read_names(self.names) if self.names.is_file() else names)
+        afresh = (
+            f"To go on from its weights, drop --resume and add: --weights {self.last} --out NEW"
+        )
+        if list(trained) != list(names):
+            raise DarknetError(
+                f"{self.path}: was training the classes {listing(trained)}, not {listing(names)}."
+                f"\n{afresh}"
+            )
+        if state.data not in ("", data):
+            raise DarknetError(
+                f"{self.path}: was training on other pictures or labels, so its scores would not "
+                f"compare.\n{afresh}"
+            )
         if parse_cfg_text(state.cfg, str(self.cfg)) != network:
             raise DarknetError(
                 f"{network.path}: is not the network that {self.path} was training. "
                 f"Give --cfg {self.cfg}"
             )
-        return state, content["learner"]
+        return replace(state, names=list(names), data=data), content["learner"]
+
+    def result(self, names: Sequence[str], state: RunState | None) -> Run:
+        run = Run(self.cfg, self.best, self.last, self.report, tuple(names))
+        if state is None:
+            return run
+        best = state.best
+        assert best.ap50 is not None and best.ap is not None
+        return replace(
+            run, best_epoch=best.number, ap50=best.ap50, ap=best.ap, history=state.history
+        )
 
     def save_model(self, network: Network, names: Sequence[str]) -> None:
         write_file(self.cfg, network.to_cfg())

@@ -1,24 +1,31 @@
-"""The network as training first finds it: which layers are taken, new or frozen."""
+"""The network as training first finds it: which layers are pretrained, new or frozen."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from darknet_py import zoo
+from darknet_py.arrays import Indices
+from darknet_py.datasets.classes import pair_names
 from darknet_py.errors import DarknetError
-from darknet_py.formats.files import AnyPath
+from darknet_py.formats.names import read_names
 from darknet_py.graph.module import DarknetGraph
-from darknet_py.layers import INPUT
+from darknet_py.layers import INPUT, Head
 from darknet_py.layers.base import usable
 from darknet_py.layers.heads import Yolo
 from darknet_py.layers.trainable import Convolutional
 from darknet_py.network import Network
-from darknet_py.weights import Weights, read_starting_weights
+from darknet_py.weights import Tensors, Weights, read_starting_weights
 
+_BOX_ENTRIES = 5  # of each anchor, before its classes
 _OBJECTNESS_PRIOR = 0.005
 _FROZEN_STRIDE = 4  # layers this fine are slow, and know only edges and colours
 
@@ -51,24 +58,75 @@ def trainable(network: Network) -> Network:
     )
 
 
-def initialise(graph: DarknetGraph, source: Network, path: AnyPath | None) -> list[int]:
-    """Take the layers that fit from a file that `source` describes, and return their indices."""
-    given = read_starting_weights(source, path).tensors if path else {}
-    nodes = graph.network.nodes
+class Start(NamedTuple):
+    pretrained: list[int]  # the layers that are as the file has them
+    known: list[str]  # the classes that keep their weights in heads that are otherwise new
+
+
+def initialise(
+    graph: DarknetGraph, source: Network, path: Path | None, names: Sequence[str]
+) -> Start:
+    """Take what fits from a file that `source` describes but for its classes."""
+    given = read_starting_weights(source, path) if path else Weights()
+    network = graph.network
     taken = {
         index: tensors
-        for index, tensors in given.items()
-        if all(tensors[blob.name].shape == blob.shape for blob in nodes[index].own_blobs)
+        for index, tensors in given.tensors.items()
+        if all(tensors[blob.name].shape == blob.shape for blob in network.nodes[index].own_blobs)
     }
+    feeders = {network.owner(network.layers[head.index - 1]): head for head in network.heads}
+    places = np.full(len(names), -1)
+    if path and feeders.keys() <= given.tensors.keys():
+        index, head = next(iter(feeders.items()))
+        classes = len(given.tensors[index]["bias"]) // len(head.own_anchors) - _BOX_ENTRIES
+        places = pair_names(names, given.names or _names_of(path, source, classes, names))
+    is_changed = (places >= 0).any() and (places != np.arange(len(names))).any()
+    for index in feeders if is_changed else ():
+        taken.pop(index, None)
     graph.set_weights(Weights(taken))
     with torch.no_grad():
-        for head in graph.network.heads:
-            if graph.network.owner(nodes[head.index - 1].layer) not in taken:
-                # A new head starts out sure of nothing, or its first gradients wreck the rest.
-                graph.tensor(head.index - 1, "kernel").mul_(0.1)
-                bias = graph.tensor(head.index - 1, "bias").zero_().view(-1, head.entries)
-                bias[:, 4], bias[:, 5:] = math.log(_OBJECTNESS_PRIOR), -math.log(head.classes)
-    return sorted(taken)
+        for index, head in feeders.items():
+            if index not in taken:
+                _start_head(graph, index, head)
+                if (places >= 0).any():
+                    _keep_classes(graph, index, head, given.tensors[index], places)
+    is_whole = feeders.keys() <= taken.keys()
+    known = [] if is_whole else [name for name, n in zip(names, places, strict=True) if n >= 0]
+    return Start(sorted(taken), known)
+
+
+def _names_of(weights: Path, source: Network, classes: int, ours: Sequence[str]) -> Sequence[str]:
+    """The class names of a .weights file, from the first file near it that has as many."""
+    files = [weights.with_suffix(".names"), weights.with_name("model.names")]
+    cfg = Path(source.path)
+    # A bundled cfg has the names of its own weights, and says nothing of a user's.
+    if cfg.parent != zoo.BUNDLE or weights.stem == cfg.stem:
+        files.append(cfg.with_suffix(".names"))
+    # With as many classes as ours, they are likelier an earlier run's on the same data.
+    if classes != len(ours) or weights.stem in zoo.MODELS:
+        files.append(zoo.COCO_NAMES)
+    lists = (read_names(file) for file in files if file.is_file())
+    return next((names for names in lists if len(names) == classes), ())
+
+
+def _start_head(graph: DarknetGraph, feeder: int, head: Head) -> None:
+    # A new head starts out sure of nothing, or its first gradients wreck the rest.
+    graph.tensor(feeder, "kernel").mul_(0.1)
+    bias = graph.tensor(feeder, "bias").zero_().view(-1, head.entries)
+    bias[:, 4], bias[:, _BOX_ENTRIES:] = math.log(_OBJECTNESS_PRIOR), -math.log(head.classes)
+
+
+def _keep_classes(
+    graph: DarknetGraph, feeder: int, head: Head, old: Tensors, places: Indices
+) -> None:
+    """Copy the filters of the boxes, and of each class that has a place among the old ones."""
+    entries = np.concatenate([np.arange(_BOX_ENTRIES), places + _BOX_ENTRIES])
+    kept = np.flatnonzero(np.concatenate([np.ones(_BOX_ENTRIES), places >= 0]))
+    anchors = len(head.own_anchors)
+    for name, values in old.items():
+        theirs = values.reshape(anchors, -1, *values.shape[1:])[:, entries[kept]]
+        ours = graph.tensor(feeder, name).unflatten(0, (anchors, head.entries))
+        ours[:, kept] = torch.from_numpy(theirs)
 
 
 def layers_to_freeze(network: Network, taken: Collection[int], on_cpu: bool) -> int:

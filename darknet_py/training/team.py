@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
+from datetime import timedelta
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
@@ -15,6 +16,7 @@ from torch import nn
 from darknet_py.engines.devices import pick_device
 
 T = TypeVar("T")
+_PATIENCE = timedelta(days=7)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,11 @@ class Team:
     device: torch.device
     rank: int = 0
     size: int = 1
-    joined: bool = False
+    lounge: dist.ProcessGroup | None = None  # where the others wait for the leader, however long
+
+    @property
+    def joined(self) -> bool:
+        return self.lounge is not None
 
     @property
     def leads(self) -> bool:
@@ -39,12 +45,16 @@ class Team:
         dist.all_reduce(total)
         return [value / self.size for value in total.tolist()]
 
-    def leaders(self, value: T) -> T:
-        """The leader's value, on every process."""
-        box = [value]
+    def leaders(self, work: Callable[[], T]) -> T:
+        """What the leader alone works out, on every process."""
+        box: list[Any] = [work() if self.leads else None]
         if self.joined:
-            dist.broadcast_object_list(box)
+            dist.broadcast_object_list(box, group=self.lounge)
         return box[0]
+
+    def wait(self) -> None:
+        """Wait for the leader. In any other exchange, that would time out within minutes."""
+        self.leaders(lambda: None)
 
 
 @contextmanager
@@ -58,6 +68,7 @@ def join_team(device: str) -> Iterator[Team]:
     torch.get_device_module(place).set_device(place)
     dist.init_process_group(dist.get_default_backend_for_device(place))
     try:
-        yield Team(place, dist.get_rank(), dist.get_world_size(), joined=True)
+        lounge = dist.new_group(backend="gloo", timeout=_PATIENCE)
+        yield Team(place, dist.get_rank(), dist.get_world_size(), lounge)
     finally:
         dist.destroy_process_group()

@@ -10,7 +10,8 @@ import pytest
 from pycocotools.coco import COCO
 
 from darknet_py import zoo
-from darknet_py.datasets.opening import open_dataset
+from darknet_py.datasets.opening import WHOLE, DataSet
+from darknet_py.datasets.splitting import read_split
 from darknet_py.formats.coco_classes import category_ids
 from darknet_py.formats.names import read_names
 from darknet_py.formats.pt import write_pt
@@ -21,7 +22,9 @@ NAMES = ("red", "green", "blue")
 
 
 def boxes_by_picture(folder):
-    return {Path(one.path).name: len(one.classes) for one in open_dataset(folder, NAMES)}
+    return {
+        Path(one.path).name: len(one.classes) for one in read_split(DataSet(folder), WHOLE, NAMES)
+    }
 
 
 @pytest.mark.parametrize("labels", ["photos", "labels", "."])

@@ -9,7 +9,7 @@ from darknet_py.boxes import areas, iou
 from darknet_py.detection.search import Boxes
 from darknet_py.detection.settings import Settings
 from darknet_py.detection.tiling import merge, tiles_of
-from darknet_py.scoring import score
+from darknet_py.scoring.scores import score
 from score_tiling import mosaics
 from tests.support import SCENE, model_files, shared
 
@@ -41,7 +41,8 @@ def detector():
 def test_tiles_find_what_the_plain_run_misses(detector):
     pictures, samples = zip(*mosaics(shared("data", "coco-val"), detector.names, 2), strict=True)
     plain, tiled = (
-        score(samples, detector.stream(pictures, 0.02, tile=tile)).ap50 for tile in (False, True)
+        score(samples, detector.stream(pictures, 0.02, tile=tile), detector.names).ap50
+        for tile in (False, True)
     )
     assert tiled > 0.3 and tiled > 3 * plain
 

@@ -9,7 +9,13 @@ CLASSIFIER = parse_cfg_text("[net]\nwidth=1\nheight=1\nchannels=2\n[softmax]")
 
 
 @pytest.mark.parametrize(
-    "data", [b"a b\nc\n#d", b"\xef\xbb\xbfa b\r\nc\r\n#d\r\n\r\n \r\n", b"a b \rc\t\r#d\r"]
+    "data",
+    [
+        b"a b\nc\n#d",
+        b"\xef\xbb\xbfa b\r\nc\r\n#d\r\n\r\n \r\n",
+        b"a b \rc\t\r#d\r",
+        *("\ufeffa b\r\nc\r\n#d".encode(e) for e in ("utf-16-le", "utf-16-be")),
+    ],
 )
 def test_names_as_editors_save_them(tmp_path, data):
     (path := tmp_path / "x.names").write_bytes(data)
@@ -22,7 +28,7 @@ def test_names_as_editors_save_them(tmp_path, data):
         (b"a\n\nb\nc", "4 names.*3 classes. Line 2 is blank"),
         (b"", "0 names"),
         (b"a\ncaf\xe9\nc", ":2: .*UTF-8"),
-        ("a\nb\nc".encode("utf-16"), "UTF-8"),
+        ("a\nb\nc".encode("utf-16-le"), "UTF-8"),
         (b"<html>\n<p>\n</html>", "HTML"),
     ],
 )

@@ -36,6 +36,9 @@ def test_anchors_land_on_the_sizes_in_the_data():
     Path("a.png").write_bytes(SCENE.read_bytes())
     boxes = np.repeat(sizes, [80, 30, 50, 40], axis=0) * rng.uniform(0.97, 1.03, (200, 2)) / 64
     Path("a.txt").write_text("".join(f"0 .5 .5 {w} {h}\n" for w, h in boxes))
-    run("new", FIELD / "tiny.cfg", "--names", FIELD / "tiny.names", "--anchors", ".", "-o", "x.cfg")
+    options = "--names", FIELD / "tiny.names", "--anchors", ".", "-o", "x.cfg"
+    told = run("new", FIELD / "tiny.cfg", *options).stderr
+    assert "64x64: 4,8, 16,6, 48,40, 20,24" in told and "200 boxes" in told
+    assert "anchors is 0.97" in told and "100.0% are above 0.5" in told
     # They keep the order of the base's, whose third is its largest.
     np.testing.assert_allclose(parse_cfg("x.cfg").heads[0].all_anchors, sizes[[0, 1, 3, 2]], atol=1)

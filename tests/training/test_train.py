@@ -9,12 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+import darknet_py
 from darknet_py import parse_cfg
+from darknet_py.detection import search
 from darknet_py.training import learner
 from darknet_py.weights import read_weights
+from tests.datasets.exports import FORMS, items_in
 from tests.support import DATA, FIELD, TINY_FILES, command, run
 from tests.training.shapes import CFG, write_shapes
+
+SHAPES = DATA / "stored" / "shapes.weights"
 
 
 @pytest.fixture
@@ -51,7 +57,10 @@ def test_a_small_network_learns_drawn_shapes(train, variant):
     result = run(*train, "--epochs", "60")
     assert ap50() > 0.9 and "left" in result.stderr and "best.weights" in result.stdout
     assert len(history()) == 60 and float(history()[-1]["loss"]) < float(history()[0]["loss"]) / 2
-    assert all(Path("run", name).stat().st_size > 5000 for name in ("chart.png", "batch.jpg"))
+    assert all(
+        Path("run", name).stat().st_size > 5000
+        for name in ("chart.png", "batch.jpg", "report.html")
+    )
 
 
 @pytest.mark.parametrize("halves", [[], ["fp16"]])
@@ -86,8 +95,66 @@ def test_a_checkpoint_of_version_1_still_resumes(train):
     assert "is not the network" in run(*train, "--resume", status=1).stderr
 
 
+def test_resume_refuses_other_classes_or_data_and_says_when_it_is_finished(train):
+    Path("run").mkdir()
+    shutil.copy(DATA / "stored" / "checkpoint-2.pt", "run/checkpoint.pt")
+    assert "has finished, after 2 epochs" in run(*train, "--resume").stderr
+    assert "epoch 3:" in run(*train, "--resume", "--epochs", "3").stderr
+    before = {path: path.read_bytes() for path in Path("run").glob("*.weights")}
+    assert "has finished, after 3 epochs" in run(*train, "--resume", "--epochs", "3").stderr
+    for name, text, message in (
+        ("30.txt", "", "other pictures or labels"),
+        ("obj.names", "cat\ndog", "the classes 'square', 'ring', not 'cat', 'dog'"),
+    ):
+        Path(name).write_text(text)
+        told = run(*train, "--resume", "--epochs", "9", status=1).stderr
+        assert message in told and "--weights run/last.weights --out NEW" in told
+    assert before == {path: path.read_bytes() for path in before}
+    assert Path("run/model.names").read_text() == "square\nring\n"
+
+
+def test_the_rate_is_set_by_lr_and_not_by_the_cfg(train):
+    Path("shapes.cfg").write_text(CFG.replace("]", "]\nbatch=64\nlearning_rate=1", 1) + "jitter=.3")
+    train += ["--weights", SHAPES, "--epochs", "1", "--freeze", "0"]
+    start, moved = tensors(SHAPES, "shapes.cfg")[2]["kernel"], []
+    for rate in (1e-5, 1e-4):
+        told = run(*train, "--lr", rate, "--out", rate).stderr
+        moved.append(
+            np.abs(tensors(f"{rate}/last.weights", "shapes.cfg")[2]["kernel"] - start).mean()
+        )
+    assert moved[1] / moved[0] == pytest.approx(10, rel=0.1)
+    assert "not used: batch (use --batch); learning_rate (use --lr); jitter (no option)." in told
+    assert "lr is at most 1, not 5" in run(*train, "--lr", "5", status=2).stderr
+
+
+def test_a_picture_that_fires_everywhere_costs_only_its_own_objects(train, monkeypatch):
+    real, calls = search._check_count, iter(range(999))
+
+    def check(groups, settings):
+        real(np.zeros(10**6, int) if next(calls) == 5 else groups, settings)
+
+    monkeypatch.setattr(search, "_check_count", check)
+    assert "fires everywhere" in run(*train, "--weights", SHAPES, "--epochs", "1").stderr
+    assert 0.85 < float(history()[0]["ap50"]) < 0.99
+
+
+def test_train_and_evaluate_from_python(train, capsys):
+    data = FORMS["roboflow_coco"](
+        {x: items_in(f"{x}.txt") for x in ("train", "valid")}, ["QR", "x"]
+    )
+    state = torch.get_rng_state()
+    done = darknet_py.train(model="codes", data=data, out="run", epochs=1, width=96, height=64)
+    assert "The heads keep their weights for 'QR'." in capsys.readouterr().err
+    assert torch.equal(state, torch.get_rng_state())
+    detector = darknet_py.Detector(done.cfg, done.best)
+    assert detector.names == done.names == ("QR", "x") and detector.network.width == 96
+    assert darknet_py.evaluate(detector, data).ap50 == pytest.approx(done.ap50)
+    with pytest.raises(TypeError, match="Did you mean epochs"):
+        darknet_py.train(model="codes", data=data, out="run", epoch=1)
+
+
 def test_minutes_end_a_run_and_a_missing_valid_list_is_made(train):
-    Path("obj.data").write_text("train=train.txt")
+    Path("obj.data").write_text("train=train.txt\nvalid=train.txt")
     assert "held out" in run(*train, "--minutes", "0.001").stderr
     assert len(history()) == 1 and Path("run/best.weights").exists()
 
@@ -137,7 +204,22 @@ def test_faults_are_found_before_the_first_step(train, name, text, message):
     assert message in run(*train, status=1).stderr and not Path("run").exists()
 
 
-def test_two_processes_train_together(train):
+# The leader takes longer over its first validation than any other exchange may last.
+SLOW_LEADER = """
+import functools, time, datetime, torch.distributed as dist
+from darknet_py.cli.start import main
+from darknet_py.training import loop
+
+limit = datetime.timedelta(seconds=8)
+dist.init_process_group = functools.partial(dist.init_process_group, timeout=limit)
+pauses, validate = iter([10]), loop.validate
+loop.validate = lambda *args: time.sleep(next(pauses, 0)) or validate(*args)
+main()
+"""
+
+
+def test_two_processes_train_together_and_wait_for_a_long_validation(train):
+    Path("slow.py").write_text(SLOW_LEADER)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = [
@@ -150,7 +232,7 @@ def test_two_processes_train_together(train):
     ]
     env = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo", **os.environ}
     done = subprocess.run(
-        [*torchrun, "-m", "darknet_py", *train, "--epochs=70", "--batch=4", "--device=cpu"],
+        [*torchrun, "slow.py", *train, "--epochs=70", "--batch=4", "--device=cpu"],
         capture_output=True,
         text=True,
         env=env,

@@ -15,8 +15,9 @@ from benchmark.timing import HERE, PEERS, busy_neighbour, in_process, whole_comm
 from benchmark.training import rates
 from darknet_py import Detector
 from darknet_py.boxes import iou
-from darknet_py.datasets.opening import open_dataset
-from darknet_py.scoring import EVAL_CONF, score
+from darknet_py.datasets.opening import WHOLE, DataSet
+from darknet_py.datasets.splitting import read_split
+from darknet_py.scoring.scores import EVAL_CONF, score
 
 MAIN = {
     "yolov3": 416,
@@ -174,9 +175,13 @@ def precision(width):
         engine = "native" if kind == "fp32" else "openvino"
         options = {"calibration": job["calibration"]} if kind == "int8" else {}
         detector = Detector(job["cfg"], job["weights"], engine=engine, precision=kind, **options)
-        samples = open_dataset(models.COCO.with_name("instances.json"), detector.names)
+        samples = read_split(
+            DataSet(models.COCO.with_name("instances.json")), WHOLE, detector.names
+        )
         samples = [sample for sample in samples if sample.path not in job["calibration"]]
-        scores = score(samples, detector.stream([sample.path for sample in samples], EVAL_CONF))
+        scores = score(
+            samples, detector.stream([sample.path for sample in samples], EVAL_CONF), detector.names
+        )
         ms = got[contestant].ms
         lead = _ratio(got["opencv_frame"].ms / ms)
         yield [f"{kind}, {engine}", f"{ms:.1f}", lead, f"{scores.ap50:.4f}", f"{scores.ap:.4f}"]

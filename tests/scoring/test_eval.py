@@ -9,10 +9,9 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from darknet_py import Detections
-from darknet_py.datasets.sample import Sample
-from darknet_py.scoring import score
-from tests.support import CLEAN, SCENE, TINY, model_options, run, shared
+from darknet_py import parse_cfg
+from darknet_py.weights import write_weights
+from tests.support import CLEAN, SCENE, TINY, model_options, random_weights, run, shared
 
 # Two objects that the tiny model finds first in their classes, and one that it misses.
 TRUTHS = [(2, CLEAN[0]["box"]), (1, CLEAN[3]["box"]), (1, [0, 40, 10, 60])]
@@ -56,6 +55,36 @@ def test_every_layout_gives_the_scores_worked_out_by_hand(dataset, name):
     assert scores["darknet_map50"] == pytest.approx((0 + 0.5 + 1) / 3)
     best = scores["best_threshold"]
     assert best["f1"] == pytest.approx(4 / 7) and 0.488 < best["conf"] < 0.510
+    assert [(one["tp"], one["fn"]) for one in scores["classes"]] == [(0, 0), (1, 1), (1, 0)]
+    assert sum(scores["confusion"][3]) == 2 and "a.b.png" not in json.dumps(scores)
+
+
+def test_match_iou_decides_what_is_true(dataset):
+    left, top, right, bottom = np.divide(CLEAN[0]["box"], [80, 60] * 2)
+    wider = f"2 {(left + right) / 2} {(top + bottom) / 2} {(right - left) * 1.5} {bottom - top}"
+    Path("set/labels/val/a.b.txt").write_text(wider)
+    found = [evaluate(*TINY, "set", "--match-iou", x)["classes"][2]["tp"] for x in (0.65, 0.68)]
+    assert found == [1, 0]
+    assert "match_iou is above 0" in run("eval", *TINY, "set", "--match-iou=50", status=2).stderr
+
+
+def test_names_that_disagree_are_refused_unless_the_model_has_none(dataset):
+    Path("set/obj.data").write_text("valid = valid.txt\nnames = k.names")
+    Path("set/k.names").write_text("rot\ngrün\nblau\n", "utf-8")
+    assert "no class 'grün' or 'blau'" in run("eval", *TINY, "set", status=1).stderr
+    shutil.copy(TINY[1], "nameless.cfg")
+    for model in ([*TINY, "--names", "set"], ["--cfg", "nameless.cfg", *TINY[2:]]):
+        blue = evaluate(*model, "set")["classes"][2]
+        assert (blue["label"], blue["tp"]) == ("blau", 1)
+
+
+def test_a_model_of_80_classes_need_not_be_cocos(dataset):
+    network = parse_cfg(TINY[1]).with_classes(80)
+    Path("m.cfg").write_text(network.to_cfg())
+    write_weights(network, random_weights(network), "m.weights")
+    Path("set/classes.txt").write_text("".join(f"sign {n}\n" for n in range(80)))
+    scores = evaluate("--cfg", "m.cfg", "--weights", "m.weights", "set")
+    assert scores["classes"][2]["label"] == "sign 2"
 
 
 def test_our_own_results_are_not_part_of_a_folder(dataset):
@@ -65,7 +94,7 @@ def test_our_own_results_are_not_part_of_a_folder(dataset):
 
 def test_the_table_the_chart_and_a_choice_of_classes(dataset):
     lines = run("eval", *TINY, "set/valid.txt", "--classes", "blue").stdout.splitlines()
-    assert lines[4].split()[:4] == ["all", "1", "1.0000", "1.0000"]
+    assert lines[2].split() == ["all", "1", "1.0000", "1.0000", "1.0000", "1", "0", "0"]
     assert Path("predictions/precision-recall.png").read_bytes().startswith(b"\x89PNG")
     assert evaluate(*TINY, "set/valid.txt", "--conf", "1")["ap"] == 0
 
@@ -75,10 +104,10 @@ def test_the_table_the_chart_and_a_choice_of_classes(dataset):
     [
         ("3 .5 .5 .1 .1", "class 3 is out of range"),
         ("0 40 30 8 6", "looks like pixels"),
-        ("0 0,5 0,5 0,1 0,1", "points for decimals"),
+        ("0,0,5,0,5,0,1,0,1", "five numbers"),
         ("0 .5 .5 -.1 .1", "negative"),
         ("0 .5 .5 nan .1", "five numbers"),
-        ("0 .1 .1 .2 .1 .2 .2", "five numbers"),
+        ("0 .1 .1 .2 .1 .2 .2 .3", "five numbers"),
     ],
 )
 def test_a_bad_label_is_refused_with_its_line(dataset, line, message):
@@ -91,8 +120,8 @@ def test_a_bad_label_is_refused_with_its_line(dataset, line, message):
     ("name", "text", "message"),
     [
         ("valid.txt", "images/val/a.b.png\ngone.png", "valid.txt:2: the picture"),
-        ("valid.txt", "", "none of its 0 pictures"),
-        ("obj.data", "vaild = valid.txt", "no 'valid = FILE' line"),
+        ("valid.txt", "", "this list is empty"),
+        ("obj.data", "vaild = valid.txt", "has no valid split"),
         ("coco.json", "{\n]", "coco.json:2: this is not JSON"),
         ("coco.json", "[]", "not COCO annotations"),
     ],
@@ -105,18 +134,7 @@ def test_a_bad_data_set_is_explained(dataset, name, text, message):
 def test_a_coco_box_without_a_number_is_refused(dataset):
     path = Path("set/coco.json")
     path.write_text(path.read_text().replace("[0, 40,", "[null, 40,"))
-    assert "bbox of a.b.png is null" in run("eval", *TINY, path, status=1).stderr
-
-
-def test_darknet_does_not_fall_back_to_a_second_truth_and_excuses_difficult_ones():
-    truths = np.float32([[0, 0, 10, 10], [2, 0, 12, 10], [50, 50, 60, 60]])
-    sample = Sample("", np.zeros(3, int), truths / 100, np.array([False, False, True]))
-    boxes = np.float32([truths[2], truths[0], [0.5, 0, 10.5, 10]])
-    scores = score(
-        [sample],
-        [Detections(boxes, np.float32([0.9, 0.8, 0.7]), np.zeros(3, int), ["x"], 100, 100)],
-    )
-    assert (scores.darknet_map50, scores.ap50) == (0.5, pytest.approx(1))
+    assert "a.b.png is null" in run("eval", *TINY, path, status=1).stderr
 
 
 def test_yolov4_tiny_gets_darknets_figures_and_pycocotools_agrees():

@@ -1,0 +1,1 @@
+"""The HTML report of a scoring: one file, of a bounded size, that loads nothing."""
