@@ -10,7 +10,7 @@ import pytest
 
 from darknet_py import parse_cfg, zoo
 from darknet_py.weights import write_weights
-from tests.support import ROOT, SCENE, TINY_FILES, python, random_weights, run
+from tests.support import DATA, ROOT, SCENE, TINY_FILES, place, python, random_weights, run
 from tests.training.shapes import write_shapes
 from tests.videos import write_video
 
@@ -24,6 +24,8 @@ def blocks(page, language):
 @pytest.fixture
 def a_users_files():
     write_shapes(12)
+    Path("data.yaml").write_text("train: train.txt\nval: valid.txt\nnames: [square, ring]")
+    shutil.copy(DATA / "stored" / "shapes.weights", ".")
     write_video("traffic.mp4", 5)
     Path("photos").mkdir()
     for name in ("photo.jpg", "photos/a.jpg", "photos/b.jpg"):
@@ -40,6 +42,7 @@ def a_users_files():
     ):
         network = parse_cfg(cfg)
         write_weights(network, random_weights(network), f"{name}.weights")
+    place("yolov4-tiny.weights", zoo.MODELS["yolov4-tiny"].weights)  # as if it had been fetched
 
 
 @pytest.mark.parametrize(
