@@ -37,4 +37,6 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'darknet_py' has no attribute {name!r}")
     import importlib
 
+    if name in ("DarknetGraph", "train"):
+        importlib.import_module("darknet_py.extras").require("torch")
     return getattr(importlib.import_module(f"darknet_py.{_HOMES[name]}"), name)

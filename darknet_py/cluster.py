@@ -22,7 +22,8 @@ from darknet_py.detection.loop import Examiner, run_frames
 from darknet_py.detection.settings import Settings
 from darknet_py.engines.base import Runtime
 from darknet_py.engines.table import may_use_gpu, open_engine
-from darknet_py.errors import DarknetError, UsageError, require
+from darknet_py.errors import DarknetError, UsageError
+from darknet_py.extras import require
 from darknet_py.network import Network
 from darknet_py.results.detections import Detections
 from darknet_py.results.originals import OnDisk
@@ -141,8 +142,8 @@ class Cluster:
     @contextmanager
     def _connected(self) -> Iterator[Any]:
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        ray = require("ray", "ray")
-        require("ray.data", "ray")
+        ray = require("ray")
+        require("ray.data")
         shown = public_url(self.address)
         own = {"include_dashboard": False} if self.address == "local" else {}
         try:

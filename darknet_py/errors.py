@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from darknet_py.urls import without_secrets
 
@@ -42,6 +41,10 @@ class BadKeyword(UsageError, TypeError):
 
 class BadIndex(UsageError, IndexError):
     """An index or a mask that does not fit."""
+
+
+class TooLarge(DarknetError):
+    """A picture has more pixels than the limit."""
 
 
 class TooManyCandidates(DarknetError):
@@ -106,17 +109,6 @@ def forked_error(what: str) -> DarknetError:
     )
 
 
-def require(module: str, extra: str) -> Any:
-    """Import a module that comes with an extra, or say how to get it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise DarknetError(
-            f"This needs the '{extra}' extra ({error}).\n"
-            f'In the darknet-py folder, run: pip install ".[{extra}]"'
-        ) from error
-
-
 @contextmanager
 def reading(path: str | PathLike[str]) -> Iterator[None]:
     """Report the operating system's refusal to read `path` as a DarknetError."""
@@ -126,14 +118,3 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
         raise DarknetError(
             f"{path}: cannot be read ({error.strerror or error}). Check the path."
         ) from None  # the system's error quotes the path, which may be a URL with a password
-
-
-def import_cv2() -> Any:
-    """Import OpenCV, whose usual wheel needs desktop libraries that servers lack."""
-    try:
-        return importlib.import_module("cv2")
-    except ImportError as error:
-        raise DarknetError(
-            f"OpenCV cannot be loaded ({error}).\nInstall that library (on Debian: libgl1 and "
-            "libglib2.0-0), or replace opencv-python with opencv-python-headless."
-        ) from error

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from darknet_py import __version__
-from darknet_py.errors import DarknetError, UsageError, require
+from darknet_py.errors import DarknetError, UsageError
+from darknet_py.extras import require
 from darknet_py.folding import fold_batch_norm
 from darknet_py.formats.files import replacing
 from darknet_py.graph.module import DarknetGraph
@@ -94,7 +95,7 @@ def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> 
             f"{network.path}: has more weights than the 2 GB that an ONNX file holds."
         )
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    onnx, runtime, _ = (require(name, "onnx") for name in ("onnx", "onnxruntime", "onnxscript"))
+    onnx, runtime, _ = (require(name) for name in ("onnx", "onnxruntime", "onnxscript"))
     images = torch.rand(3, *network.shape, generator=torch.Generator().manual_seed(0))
     model = _trace(_Exported(*fold_batch_norm(network, weights), layout), images[:2])
     strides = [network.width // node.shape.width for node in network.outputs]

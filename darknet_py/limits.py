@@ -17,3 +17,13 @@ DOWNLOAD_BYTES = 1_000_000_000  # a larger video behind a URL is read as it come
 CANDIDATES = 300_000  # (box, class) pairs above the threshold, in one picture
 CANDIDATES_PER_CLASS = 40_000
 SOFT_NMS_SHARE = 0.25  # of those two, since it takes one box at a time
+TRACKED_BOXES = 5_000  # in one frame
+
+# The server's. See docs/serving.md.
+UPLOAD_BYTES = 32_000_000
+UPLOAD_PIXELS = 64_000_000
+HELD_UPLOAD_BYTES = 256_000_000  # of all requests together
+WAITING_REQUESTS = 32
+CONNECTIONS = 200  # macOS lets a process have 256 files open
+SILENT_SECONDS = 10
+UPLOAD_SECONDS = 30

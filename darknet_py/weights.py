@@ -14,6 +14,7 @@ import numpy as np
 
 from darknet_py.arrays import Floats
 from darknet_py.errors import DarknetError, reading
+from darknet_py.extras import require
 from darknet_py.formats.files import AnyPath, refuse_impostor, replacing
 from darknet_py.formats.pt import is_pt, read_pt, write_pt
 from darknet_py.formats.weights import Blob, Header, header_readings, read_blob, write_blobs
@@ -115,8 +116,7 @@ def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
     """Write a .weights file, or a .pt file if the path ends so."""
     blobs = [(node.layer.index, blob) for node, blob in _in_file(network.nodes)]
     if is_pt(path):
-        import torch
-
+        torch = require("torch")
         tensors = {f"{i}.{b.name}": torch.from_numpy(weights.tensors[i][b.name]) for i, b in blobs}
         about = {"cfg": network.to_cfg(), "classes": network.classes, "names": list(weights.names)}
         write_pt(path, "weights", {**about, "header": astuple(weights.header), "tensors": tensors})

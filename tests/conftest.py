@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, Phase, settings
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads would spin against the other worker's
 
-pytest.register_assert_rewrite("tests.support", "tests.conformance")
+pytest.register_assert_rewrite("tests.support", "tests.conformance", "tests.serving.running")
 settings.register_profile(
     "seeded",
     derandomize=True,

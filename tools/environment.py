@@ -1,38 +1,56 @@
 """The virtual environments behind tools/run, tools/test and tools/bench. Needs only Python."""
 
 import compileall
+import configparser
 import hashlib
 import os
 import subprocess
 import sys
 import venv
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TORCH = "torch==2.13.0"  # the version that the project is tested with
+_NOT_LEAN = ("torch", "opencv-python")
+Step = Sequence[str]  # the arguments of one `pip install`
 
 
-def environment(name: str, *requirements: str) -> Path:
+def lean_steps(*package: str) -> list[Step]:
+    """Install the package and the serve extra, with all that they require but torch and OpenCV."""
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    listed = setup["options"]["install_requires"] + setup["options.extras_require"]["serve"]
+    lean = [one for one in listed.split() if not one.startswith(_NOT_LEAN)]
+    return [lean, ["--no-deps", *package]]
+
+
+def install(python: object, steps: Sequence[Step]) -> None:
+    for step in steps:
+        command = [str(python), "-m", "pip", "install", "--quiet", "--no-warn-conflicts", *step]
+        if subprocess.run(command, cwd=ROOT, stdout=sys.stderr).returncode:
+            sys.exit("The installation failed. See pip's message above, and run this again.")
+
+
+def environment(name: str, *steps: Step) -> Path:
     """Return the folder of programs of an environment, which is made or updated if need be."""
     home = ROOT / name
     programs, stamp = home / ("Scripts" if os.name == "nt" else "bin"), home / "installed"
-    wanted = f"{ROOT} {requirements} {(ROOT / 'setup.cfg').read_text()}"
+    wanted = f"{ROOT} {steps} {(ROOT / 'setup.cfg').read_text()}"
     digest = hashlib.sha256(wanted.encode()).hexdigest()
     if not stamp.exists() or stamp.read_text() != digest:
         if sys.version_info < (3, 10):  # noqa: UP036
             sys.exit("darknet-py needs Python 3.10 or later.")
         print(f"Setting up {home}. This takes a few minutes, once.", file=sys.stderr)
         venv.create(home, with_pip=True, symlinks=os.name != "nt")
-        install = [programs / "python", "-m", "pip", "install", "--quiet", *requirements]
-        if subprocess.run(install, cwd=ROOT, stdout=sys.stderr).returncode:
-            sys.exit("The installation failed. See pip's message above, and run this again.")
+        install(programs / "python", steps)
         compileall.compile_dir(ROOT / "darknet_py", quiet=1)  # as pip does, but not when editable
         stamp.write_text(digest)
     return programs
 
 
 def development() -> Path:
-    return environment(".venv", TORCH, "--editable", ".[dev]")
+    return environment(".venv", [TORCH, "--editable", ".[dev]"])
 
 
 def launch(*command: object) -> None:

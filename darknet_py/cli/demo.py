@@ -10,6 +10,7 @@ from darknet_py.cli.detect import detect
 from darknet_py.cli.options import Model
 from darknet_py.cli.outputs import Outputs, out_option
 from darknet_py.cli.terminal import note
+from darknet_py.counting.watching import Watch
 from darknet_py.detection.settings import Settings
 
 _NEXT = """
@@ -29,6 +30,6 @@ def command(out: Path | None) -> None:
       darknet-py demo
     """
     model = Model(cfg=None, weights=None, model="codes", names=None, data=None, size=(None, None))
-    status = detect([str(zoo.BUNDLE / "codes.jpg")], model, Settings(), Outputs(out=out))
+    status = detect([str(zoo.BUNDLE / "codes.jpg")], model, Settings(), Outputs(out=out), Watch())
     note(_NEXT)
     sys.exit(status)

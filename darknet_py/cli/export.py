@@ -8,6 +8,7 @@ import click
 
 from darknet_py.cli.options import PATH, Model, check_output, force_option, model_files
 from darknet_py.cli.terminal import note
+from darknet_py.extras import require
 
 
 @click.command("export")
@@ -28,6 +29,7 @@ def command(out: Path, model: Model, layout: str | None, force: bool) -> None:
     """
     check_output(out, model.inputs, force)
     network, weights = model.load()
+    require("torch")
     from darknet_py.export import export
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision

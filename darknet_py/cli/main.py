@@ -20,6 +20,7 @@ from darknet_py.errors import DarknetError, DarknetWarning, UsageError, presenta
 COMMANDS = (
     "detect",
     "classify",
+    "serve",
     "inspect",
     "eval",
     "export",

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -13,41 +11,22 @@ from pathlib import Path
 import click
 
 from darknet_py.cli.options import PATH, check_output, force_option, grouped, json_option
-from darknet_py.cli.terminal import note, plural, say, table
+from darknet_py.cli.printing import JsonPrinter, TablePrinter
+from darknet_py.cli.terminal import note, plural
 from darknet_py.formats.files import AnyPath, holding
 from darknet_py.outputs import records
+from darknet_py.outputs.counts import CountsFile
 from darknet_py.outputs.journal import Journal
 from darknet_py.outputs.labels import Labels
 from darknet_py.outputs.pictures import Annotated, Crops
-from darknet_py.outputs.writer import DEFAULT_FOLDER, Commit, Folder, Writer, fitting_name
-from darknet_py.results.detections import Detections
+from darknet_py.outputs.writer import DEFAULT_FOLDER, Folder, Writer, fitting_name
+from darknet_py.results.style import Style
 from darknet_py.sources.feed import Feed
-from darknet_py.sources.frames import Frame
+from darknet_py.zones import Line
 
 out_option = click.option(
     "--out", type=PATH, help=f"The folder to save in.  [default: {DEFAULT_FOLDER}]"
 )
-
-
-class Printer(Writer):
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
-        self.file = sys.stdout  # as it is now: a cluster diverts it, to keep Ray's notes out
-
-    def stage(self, frame: Frame, found: Detections) -> Commit:
-        text = json.dumps(found.to_dict()) if self.as_json else self._table(frame, found)
-        return lambda: say(text, self.file)
-
-    def _table(self, frame: Frame, found: Detections) -> str:
-        title = f"{frame.title} ({found.width}x{found.height}): {plural(len(found), 'object')}"
-        rows = [
-            [label, f"{score:.3f}", *map(round, box)]
-            for label, score, box in zip(
-                found.labels, found.confidence, found.xyxy.tolist(), strict=True
-            )
-        ]
-        heading = ["label", "confidence", "left", "top", "right", "bottom"]
-        return f"{title}\n{table([heading, *rows], '<>>>>>', '  ')}" if rows else title
 
 
 def _report_saved(annotated: Annotated) -> None:
@@ -67,13 +46,16 @@ class Outputs:
     coco_json: Path | None = None
     labels: Path | None = None
     crops: Path | None = None
+    counts: Path | None = None
+    hide_labels: bool = False
+    line_width: int | None = None
     resume: bool = False
     force: bool = False
 
     def __post_init__(self) -> None:
         if self.resume and not self.jsonl:
             raise click.UsageError("--resume needs --jsonl FILE, which says what is done already.")
-        named = [path.resolve() for path in (self.jsonl, *self._other_records.values()) if path]
+        named = [path.resolve() for path in self._result_files]
         if len(set(named)) < len(named):
             raise click.UsageError("Give each result file a name of its own.")
 
@@ -85,6 +67,14 @@ class Outputs:
             records.CocoJson: self.coco_json,
         }
         return {kind: path for kind, path in paths.items() if path}
+
+    @property
+    def _result_files(self) -> list[Path]:
+        return [path for path in (self.jsonl, self.counts, *self._other_records.values()) if path]
+
+    @property
+    def style(self) -> Style:
+        return Style(self.hide_labels, self.line_width)
 
     @property
     def folders(self) -> list[Path]:
@@ -103,6 +93,7 @@ class Outputs:
         names: Sequence[str],
         inputs: Sequence[AnyPath],
         recipe: Callable[[], Mapping[str, object]],
+        lines: tuple[Line, ...],
     ) -> Iterator[list[Writer]]:
         """Open the writers. When resuming, also take the sources that are done out of the feed."""
         known = feed.known
@@ -114,7 +105,7 @@ class Outputs:
             def folder(path: Path) -> Folder:
                 return Folder(path, (one.source for one in known if not feed.is_own_result(one)))
 
-            writers: list[Writer] = [Printer(self.as_json)]
+            writers: list[Writer] = [JsonPrinter() if self.as_json else TablePrinter()]
             if not self.no_save:
                 annotated = Annotated(folder(self.folders[0]), record_live=bool(self.out))
                 writers.append(annotated)
@@ -123,6 +114,8 @@ class Outputs:
                 writers.append(Crops(folder(self.crops)))
             if self.labels:
                 writers.append(Labels(self.labels))
+            if self.counts:
+                writers.append(CountsFile(self.counts, lines, journal.kept() if journal else ()))
             for writer in writers:
                 stack.callback(writer.close)
             yield [*writers, *self._open_records(stack, journal)]
@@ -133,7 +126,7 @@ class Outputs:
         self, stack: ExitStack, feed: Feed, journal: Journal | None, inputs: Sequence[AnyPath]
     ) -> None:
         """Hold the result files alone, and check all of them before any is changed."""
-        for path in filter(None, [self.jsonl, *self._other_records.values()]):
+        for path in self._result_files:
             check_output(path, inputs, force=True)
             real = Path(os.path.realpath(path))
             lock = real.with_name(fitting_name(f".{real.name}", ".lock"))
@@ -144,10 +137,10 @@ class Outputs:
             note(f"Resuming after {plural(journal.resume(feed), 'picture')}.")
         elif journal:
             check_output(journal.path, (), self.force, " or --resume")
-        for kind, path in self._other_records.items():
-            is_ours = (
-                journal and journal.wrote(path) and path.is_file() and kind.reads_as_ours(path)
-            )
+        readers = {path: kind.reads_as_ours for kind, path in self._other_records.items()}
+        readers |= {self.counts: CountsFile.reads_as_ours} if self.counts else {}
+        for path, reads_as_ours in readers.items():
+            is_ours = journal and journal.wrote(path) and path.is_file() and reads_as_ours(path)
             check_output(
                 path, (), self.force or bool(is_ours), "" if self.resume else " or --resume"
             )
@@ -157,7 +150,7 @@ class Outputs:
         if journal is None:
             return [stack.enter_context(closing(kind(path))) for kind, path in others.items()]
         lines = stack.enter_context(closing(records.JsonLines(journal.path, journal.kept_bytes)))
-        journal.begin(list(others.values()))
+        journal.begin([path for path in self._result_files if path != journal.path])
         files = [stack.enter_context(closing(kind(path))) for kind, path in others.items()]
         for found in journal.kept() if files else ():
             for file in files:
@@ -172,6 +165,8 @@ output_options = grouped(
     [
         out_option,
         click.option("--no-save", is_flag=True, help="Save no annotated pictures or videos."),
+        click.option("--hide-labels", is_flag=True, help="Draw the boxes alone."),
+        click.option("--line-width", type=click.IntRange(1, 1000), help="Of the boxes, in pixels."),
         json_option,
         click.option("--show", is_flag=True, help="Show results in a window. q closes it."),
         click.option("--jsonl", type=PATH, help="Write the records of --json to this file."),
@@ -180,6 +175,7 @@ output_options = grouped(
         click.option("--coco-json", type=PATH, help="Write COCO results."),
         click.option("--labels", type=PATH, help="Write YOLO label files into this folder."),
         click.option("--crops", type=PATH, help="Write each object's picture into this folder."),
+        click.option("--counts", type=PATH, help="Write the totals by class and by line."),
         click.option("--resume", is_flag=True, help="Skip the sources that --jsonl has already."),
         force_option,
     ],

@@ -46,7 +46,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def progress(items: Iterable[T], total: float, unit: str = "picture") -> Iterable[T]:
+def progress(items: Iterable[T], total: float, unit: str = "frame") -> Iterable[T]:
     if total < 2 or not sys.stderr.isatty():
         return items
     from tqdm import tqdm

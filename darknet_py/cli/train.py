@@ -7,6 +7,7 @@ import click
 
 from darknet_py.cli.options import PATH, device_option, images_option, size_option
 from darknet_py.cli.terminal import note, say
+from darknet_py.extras import require
 from darknet_py.training.job import Job
 
 
@@ -52,6 +53,7 @@ def command(**options: Any) -> None:
       darknet-py train --model yolov4-tiny --data export/data.yaml --out runs/cells
     """
     job = Job(**options)
+    require("torch")
     from darknet_py.training.loop import run_job
 
     run = run_job(job, note)

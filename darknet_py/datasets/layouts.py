@@ -51,19 +51,22 @@ def _by_split(paths: Iterable[Path], split_by: Callable[[Path], str | None]) -> 
     for path in paths:
         if split := split_by(path):
             found[split].append(path)
-    return dict(found) if found.keys() - {"test"} else {}
+    # CVAT leaves an empty train.txt beside its user's Train.txt.
+    splits = {split: [*filter(os.path.getsize, own)] or own for split, own in found.items()}
+    return splits if splits.keys() - {"test"} else {}
 
 
 def _split_of_list(path: Path) -> str | None:
     is_list = path.suffix.lower() == ".txt" and split_of(path.stem) and path.is_file()
-    return split_of(path.stem) if is_list and path.stat().st_size else None
+    return split_of(path.stem) if is_list else None
 
 
 def _split_of_coco(path: Path) -> str | None:
     """As in instances_val2017.json or train.coco.json."""
     words = set(re.split(r"[\W_]", path.stem.lower())) - {"", "instances", "annotations", "coco"}
-    split = split_of(words.pop()) if len(words) == 1 and path.suffix.lower() == ".json" else None
-    return split if split and _is_coco(path) else None
+    is_json = path.suffix.lower() == ".json" and path.is_file()
+    split = split_of(words.pop()) if is_json and len(words) == 1 else None
+    return split if split and (_is_coco(path) or not path.stat().st_size) else None
 
 
 def _split_of_folder(path: Path) -> str | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from darknet_py import zoo
 from darknet_py.arrays import Floats
+from darknet_py.counting.watching import Watch, Watcher
 from darknet_py.detection.examining import Guess, Loaded, classify_in, detect_in, examiner_for
 from darknet_py.detection.loop import run_frames, without_errors
 from darknet_py.detection.settings import Classes, Settings
@@ -22,9 +23,11 @@ from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.loading import Names, Structure, open_model
 from darknet_py.results.detections import Detections
+from darknet_py.results.style import Style
 from darknet_py.sources.feed import Feed, Source, spread_over
 from darknet_py.sources.memory import is_batch, is_tensor, single_frame
 from darknet_py.weights import Weights
+from darknet_py.zones import Line, Region
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -146,6 +149,10 @@ class Detector:
         *,
         batch: int | None = None,
         on_error: Callable[[DarknetError], object] | None = None,
+        every: int = 1,
+        region: ArrayLike | None = None,
+        track: bool = False,
+        line: ArrayLike | None = None,
         rgb: bool = False,
         letterbox: bool | None = None,
         classes: Classes = None,
@@ -158,16 +165,21 @@ class Detector:
 
         A file that cannot be read raises in its turn, or goes to `on_error` if that is given.
         An iterator is read on your thread, one picture for each result. With `batch`, another
-        thread reads ahead.
+        thread reads ahead. `every`, `region`, `track` and `line` are as the command's options.
         """
         self.network.require_heads()
         settings = Settings(conf, iou, letterbox, classes, agnostic_nms, soft_nms, clip, tile)
         settings.class_ids(self.names)  # a mistyped class is refused before any work
         if batch is not None and batch < 1:
             raise UsageError(f"batch is 1 or more, not {batch}.")
-        feed = Feed(source, rgb=rgb, eager=batch is not None)
+        watch = Watch(Region.several(region), track, Line.several(line))
+        watcher = Watcher(watch, conf, Style())
+        feed = Feed(source, rgb=rgb, eager=batch is not None, every=every)
+        settings = replace(settings, conf=watch.threshold(conf))
         work = partial(detect_in, names=self.names, settings=settings)
-        return without_errors(self._run(feed, work, batch), on_error)
+        examiner = examiner_for(self.engine, feed, work, batch)
+        results = run_frames(feed, examiner, lambda frame, found: found, in_order=watcher)
+        return without_errors(results, on_error)
 
     @checking_keywords
     def classify(
@@ -190,16 +202,8 @@ class Detector:
         self, given: Any, rgb: bool, work: Callable[[Engine, Sequence[Loaded]], Sequence[R]]
     ) -> R | list[R]:
         if is_batch(given):
-            frames = [single_frame(one, rgb, index) for index, one in enumerate(given)]
-            return list(without_errors(self._run(Feed(frames), work)))
+            feed = Feed([single_frame(one, rgb, index) for index, one in enumerate(given)])
+            examiner = examiner_for(self.engine, feed, work)
+            return list(without_errors(run_frames(feed, examiner, lambda frame, result: result)))
         frame = single_frame(given, rgb)
         return work(self.engine, [(frame, load_for(self.network, frame.picture))])[0]
-
-    def _run(
-        self,
-        feed: Feed,
-        work: Callable[[Engine, Sequence[Loaded]], Sequence[R]],
-        batch: int | None = None,
-    ) -> Iterator[R | DarknetError]:
-        examiner = examiner_for(self.engine, feed, work, batch)
-        return run_frames(feed, examiner, lambda frame, result: result)

@@ -115,7 +115,7 @@ def detect_in(
         if settings.clip:
             xyxy = xyxy.clip(0, scale_of(width, height))
         original = Kept(pixels) if keep_pixels else remember(frame.picture, pixels, frame.borrowed)
-        about = frame.source, frame.index, original
+        about = frame.source, frame.index, original, frame.time if frame.reel else None
         results.append(Detections(xyxy, scores, classes, names, width, height, *about))
     return results
 

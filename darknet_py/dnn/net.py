@@ -21,7 +21,8 @@ from darknet_py.dnn.stages import Stage, inner_output, stages
 from darknet_py.engines.base import Engine, Runtime
 from darknet_py.engines.devices import pick_device
 from darknet_py.engines.table import open_engine
-from darknet_py.errors import UsageError, import_cv2, suggest
+from darknet_py.errors import UsageError, suggest
+from darknet_py.extras import require
 from darknet_py.fitting import Fit
 from darknet_py.layers import Head
 from darknet_py.layers.base import usable
@@ -29,7 +30,7 @@ from darknet_py.layers.heads import Region
 from darknet_py.network import parse_cfg
 from darknet_py.weights import read_weights
 
-cv2 = import_cv2()
+cv2 = require("cv2")
 
 _TARGET_CPU, _TARGET_CUDA_FP16 = 0, 7
 _SIZES_KEPT = 4

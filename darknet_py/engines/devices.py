@@ -8,6 +8,7 @@ import sys
 from functools import cache
 
 from darknet_py.errors import UsageError, suggest, warn
+from darknet_py.extras import is_installed, require
 
 
 @cache
@@ -41,10 +42,9 @@ def pick_device(device: str) -> str:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d{1,3})?", device):
         hint = suggest(device, ["auto", "cpu", "cuda", "mps"])
         raise UsageError(f"The device is auto, cpu, cuda, cuda:N or mps, not {device!r}.{hint}")
-    if device == "cpu" or (device == "auto" and not _may_have_gpu()):
+    if device == "cpu" or (device == "auto" and not (is_installed("torch") and _may_have_gpu())):
         return "cpu"
-    import torch
-
+    torch = require("torch")
     gpus = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
     gpus += ["mps"] * torch.backends.mps.is_available()
     if device == "auto":

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Protocol, cast
 
 from darknet_py.engines.base import Engine, Runtime
 from darknet_py.engines.devices import pick_device
-from darknet_py.errors import EngineUnavailable, UsageError, require, suggest, warn
+from darknet_py.errors import EngineUnavailable, UsageError, suggest, warn
+from darknet_py.extras import is_installed, require
 from darknet_py.folding import fold_batch_norm
 from darknet_py.network import Network
 from darknet_py.weights import Weights
@@ -31,15 +31,15 @@ class EngineKind:
     module: str
     devices: tuple[str, ...]
     precisions: tuple[str, ...]
-    extra: str = ""  # the extra that installs its library, which has the engine's name
+    library: str = ""  # which an installation may lack
 
     @property
     def is_installed(self) -> bool:
-        return not self.extra or find_spec(self.name) is not None
+        return not self.library or is_installed(self.library)
 
     def load(self) -> EngineModule:
         if not self.is_installed:
-            require(self.name, self.extra)
+            require(self.library)
         return cast(EngineModule, importlib.import_module(f"darknet_py.engines.{self.module}"))
 
 
@@ -48,8 +48,10 @@ ENGINES = {
     kind.name: kind
     for kind in (
         EngineKind("native", "native.engine", ("cpu",), ("fp32",)),
-        EngineKind("openvino", "openvino.engine", ("cpu",), PRECISIONS, extra="openvino"),
-        EngineKind("torch", "torch.engine", ("cpu", "cuda", "mps"), ("fp32", "fp16", "bf16")),
+        EngineKind("openvino", "openvino.engine", ("cpu",), PRECISIONS, "openvino"),
+        EngineKind(
+            "torch", "torch.engine", ("cpu", "cuda", "mps"), ("fp32", "fp16", "bf16"), "torch"
+        ),
     )
 }
 

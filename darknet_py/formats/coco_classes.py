@@ -22,7 +22,7 @@ def plain_name(name: str) -> str:
     """The same for the spellings of one class: in any letter case, and with any punctuation."""
     letters = "".join(
         char
-        for char in unicodedata.normalize("NFC", name.casefold())
+        for char in unicodedata.normalize("NFKC", name.casefold())
         if unicodedata.category(char)[0] not in "PZC"
     )
     return _SPELLINGS.get(letters, letters or name)

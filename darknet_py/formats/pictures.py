@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 
 from darknet_py import limits
 from darknet_py.arrays import Pixels
-from darknet_py.errors import DarknetError, UsageError, reading
+from darknet_py.errors import DarknetError, TooLarge, UsageError, reading
 from darknet_py.formats.files import AnyPath, refuse_impostor
 
 Picture: TypeAlias = "AnyPath | bytes | Image.Image | Pixels"
@@ -43,14 +43,14 @@ def load_picture(picture: Picture, alpha: bool = False, name: str = "") -> Pixel
     if isinstance(picture, Image.Image):
         return decode_image(picture, "the PIL image", alpha)
     if isinstance(picture, bytes | bytearray | memoryview):
-        return _read(io.BytesIO(picture), name or "the bytes given", alpha)
+        return read_picture(io.BytesIO(picture), name or "the bytes given", alpha)
     if not isinstance(picture, str | os.PathLike):
         raise UsageError(
             f"A picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}."
             + " Did cv2.imread fail?" * (picture is None)
         )
     with reading(picture), open(picture, "rb") as file:
-        return _read(file, str(picture), alpha)
+        return read_picture(file, str(picture), alpha)
 
 
 def is_picture(path: AnyPath) -> bool:
@@ -132,13 +132,14 @@ def _checked(array: Pixels) -> Pixels:
     return array if array.ndim == 3 else array[:, :, None]
 
 
-def _read(file: IO[bytes], name: str, alpha: bool) -> Pixels:
-    image = open_image(file, name)
+def read_picture(file: IO[bytes], name: str, alpha: bool, limit: int | None = None) -> Pixels:
+    """`limit` is a lower one on its pixels than the usual."""
+    image = open_image(file, name, limit)
     image.decodermaxblock = _READ_BYTES  # fewer turns at the interpreter's lock
     return decode_image(image, name, alpha)
 
 
-def open_image(file: IO[bytes], name: str) -> ImageFile.ImageFile:
+def open_image(file: IO[bytes], name: str, limit: int | None = None) -> ImageFile.ImageFile:
     try:
         image = _open_heic(file) or Image.open(file)
     except Image.DecompressionBombError:
@@ -150,7 +151,7 @@ def open_image(file: IO[bytes], name: str) -> ImageFile.ImageFile:
             refuse_impostor(name, start, "a picture")
         fault = "is not a picture that Pillow can read" if start else "is empty"
         raise DarknetError(f"{name}: {fault}. Replace it, or convert it to JPEG or PNG.") from error
-    image = check_size(image, name)
+    image = check_size(image, name, limit)
     if image.format == "MPEG":  # Pillow knows its header, and no more
         raise DarknetError(f"{name}: is a video, not a picture.")
     if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
@@ -170,10 +171,11 @@ def _open_heic(file: IO[bytes]) -> ImageFile.ImageFile | None:
     return HeifImageFile(file)
 
 
-def check_size(image: Opened | None, name: str) -> Opened:
-    if image is None or image.width * image.height > limits.PICTURE_PIXELS:
-        raise DarknetError(
-            f"{name}: has more than {limits.PICTURE_PIXELS:,} pixels, which is the limit. "
+def check_size(image: Opened | None, name: str, limit: int | None = None) -> Opened:
+    limit = limit or limits.PICTURE_PIXELS
+    if image is None or image.width * image.height > limit:
+        raise TooLarge(
+            f"{name}: has more than {limit:,} pixels, which is the limit. "
             "Cut it up or scale it down."
         )
     return image

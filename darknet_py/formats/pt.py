@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 from typing import Any
 
 from darknet_py.errors import DarknetError, reading
+from darknet_py.extras import require
 from darknet_py.formats.files import AnyPath, write_file
 
 VERSIONS = {"weights": 1, "checkpoint": 2}
@@ -16,10 +18,7 @@ def is_pt(path: AnyPath) -> bool:
 
 
 def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:
-    import io
-
-    import torch
-
+    torch = require("torch")
     # Through a buffer, because torch reports a full disk as a RuntimeError about its zip writer.
     buffer = io.BytesIO()
     torch.save({"format": f"darknet-py {kind}", "version": VERSIONS[kind], **content}, buffer)
@@ -27,8 +26,7 @@ def write_pt(path: AnyPath, kind: str, content: dict[str, Any]) -> None:
 
 
 def read_pt(path: AnyPath, kind: str) -> dict[str, Any]:
-    import torch
-
+    torch = require("torch")
     with reading(path), open(path, "rb") as file:
         try:
             content = torch.load(file, map_location="cpu", weights_only=True)

@@ -17,9 +17,14 @@ from darknet_py.formats.coco_classes import category_ids
 from darknet_py.formats.files import writing
 from darknet_py.formats.names import read_names
 from darknet_py.outputs.writer import Commit, Writer
-from darknet_py.results.detections import Detections
+from darknet_py.results.detections import COLUMNS, Detections
 from darknet_py.sources.frames import Frame
 from darknet_py.sources.listing import VIDEO_SUFFIXES, suffix_of
+
+
+def starts_as(path: Path, text: str) -> bool:
+    with reading(path), path.open("rb") as file:
+        return text.encode().startswith(file.read(len(text.encode())))
 
 
 class RecordFile(Writer):
@@ -31,10 +36,7 @@ class RecordFile(Writer):
     @classmethod
     def reads_as_ours(cls, path: Path) -> bool:
         """Whether a file starts as one of ours does, however early it was cut off."""
-        with reading(path), path.open("rb") as file:
-            start = file.read(256)
-        ours = [(cls.head + rest).encode() for rest in (cls.opening, cls.tail or cls.opening)]
-        return any(start.startswith(one) or one.startswith(start) for one in ours)
+        return any(starts_as(path, cls.head + x) for x in (cls.opening, cls.tail or cls.opening))
 
     def __init__(self, path: Path, kept_bytes: int = 0) -> None:
         self.path, self.end, self.items = path, kept_bytes, 0
@@ -79,8 +81,12 @@ class JsonLines(RecordFile):
 
 
 class Csv(RecordFile):
-    # Excel needs the mark to read UTF-8.
-    head = "\ufeffsource,frame,width,height,class_id,label,confidence,x1,y1,x2,y2\r\n"
+    # Excel needs the BOM to read UTF-8.
+    head = f"\ufeff{','.join(COLUMNS)}\r\n"
+
+    @classmethod
+    def reads_as_ours(cls, path: Path) -> bool:
+        return starts_as(path, cls.head.partition(",time")[0])  # 0.1.0 had no more columns
 
     def format(self, found: Detections) -> Iterator[str]:
         for one in found.to_rows():

@@ -136,7 +136,7 @@ class VideoFile:
             return
         with self._abandoned_on_failure():
             self._write(self._stream.encode())
-            if self._sound and self._last.index + 1 == self._reel.length:
+            if self._sound and self._last.index == self._reel.last:
                 self._sound.copy_until(math.inf)
             self._container.close()
             with self._place.open("ab") as file:  # players skip a box of type "free"

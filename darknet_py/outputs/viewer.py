@@ -6,7 +6,8 @@ import os
 import sys
 
 from darknet_py.arrays import Pixels
-from darknet_py.errors import DarknetError, import_cv2
+from darknet_py.errors import DarknetError
+from darknet_py.extras import require
 from darknet_py.outputs.writer import Commit, Writer
 from darknet_py.results.detections import Detections
 from darknet_py.sources.frames import Frame
@@ -22,7 +23,7 @@ class Viewer(Writer):
     title = "darknet-py"
 
     def __init__(self) -> None:
-        self.cv2 = cv2 = import_cv2()
+        self.cv2 = cv2 = require("cv2")
         # Without a display, OpenCV's Qt ends the process.
         if sys.platform == "linux" and not (os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY")):
             raise DarknetError("--show needs a display, and there is none. Leave it out.")

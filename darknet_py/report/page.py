@@ -49,6 +49,7 @@ def write_report(path: AnyPath, scores: Scores, about: Mapping[str, str]) -> Non
     weakest = sorted(seen, key=lambda one: 2 if one.ap50 is None else one.ap50)
     present = [one for one in weakest if one.objects]
     by_conf = [scores.sweep.at(conf) for conf in RECALLS.tolist()]
+    by_conf = [one for one in by_conf if one.recall]  # precision means nothing past the last one
     page = template.render(
         mark=_MARK,
         version=__version__,

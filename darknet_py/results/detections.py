@@ -13,10 +13,18 @@ from darknet_py.boxes import scale_of, to_centres
 from darknet_py.errors import BadIndex, UsageError, suggest
 from darknet_py.formats.files import AnyPath, replacing
 from darknet_py.formats.pictures import Picture, encode_picture, load_picture, to_pillow
+from darknet_py.results.counts import Counts
 from darknet_py.results.originals import OnDisk, Original
+from darknet_py.results.style import Style
 
 if TYPE_CHECKING:
     import supervision
+
+UNTRACKED = -1
+COLUMNS = (
+    *("source", "frame", "width", "height", "class_id", "label", "confidence"),
+    *("x1", "y1", "x2", "y2", "time", "track_id"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,10 @@ class Detections:
     source: str = ""
     frame: int = 0
     original: Original | None = field(default=None, repr=False)
+    time: float | None = None  # seconds from a video's start
+    tracker_id: Indices | None = None  # UNTRACKED for an object that is not confirmed yet
+    counts: Counts | None = field(default=None, repr=False)  # of its source, up to this frame
+    style: Style = field(default_factory=Style, repr=False)
 
     def __post_init__(self) -> None:
         shapes = self.xyxy.shape, self.confidence.shape, self.class_id.shape
@@ -58,6 +70,7 @@ class Detections:
             xyxy=self.xyxy[rows],
             confidence=self.confidence[rows],
             class_id=self.class_id[rows],
+            tracker_id=None if self.tracker_id is None else self.tracker_id[rows],
         )
 
     def _rows(self, index: Any) -> Indices:
@@ -92,49 +105,82 @@ class Detections:
         """The record that `detect --json` prints."""
         scores, boxes = self.confidence.astype(float).round(6), self.xyxy.astype(float).round(3)
         columns = self.class_id.tolist(), self.labels, scores.tolist(), boxes.tolist()
+        detections = [
+            {"class_id": class_id, "label": label, "confidence": score, "box": box}
+            for class_id, label, score, box in zip(*columns, strict=True)
+        ]
+        if self.tracker_id is not None:
+            for one, track in zip(detections, self.tracker_id.tolist(), strict=True):
+                one["track_id"] = None if track == UNTRACKED else track
         return {
             "source": self.source,
             "frame": self.frame,
+            **({} if self.time is None else {"time": round(self.time, 6)}),
             "width": self.width,
             "height": self.height,
-            "detections": [
-                {"class_id": class_id, "label": label, "confidence": score, "box": box}
-                for class_id, label, score, box in zip(*columns, strict=True)
-            ],
+            "detections": detections,
         }
 
     def to_rows(self) -> list[dict[str, Any]]:
         """One flat row for each object, as `detect --csv` has them, for pandas or polars."""
         picture = self.to_dict()
-        return [
-            {**picture, **one, **dict(zip(("x1", "y1", "x2", "y2"), box, strict=True))}
-            for one in picture.pop("detections")
-            for box in [one.pop("box")]
-        ]
+        cells = (
+            picture | one | dict(zip(("x1", "y1", "x2", "y2"), one["box"], strict=True))
+            for one in picture["detections"]
+        )
+        return [{column: own.get(column) for column in COLUMNS} for own in cells]
 
     @classmethod
     def from_dict(cls, record: dict[str, Any], names: Sequence[str]) -> Detections:
         found = record["detections"]
+        tracks = [one["track_id"] or UNTRACKED for one in found if "track_id" in one]
         return cls(
             np.array([one["box"] for one in found], np.float32).reshape(-1, 4),
             np.array([one["confidence"] for one in found], np.float32),
             np.array([one["class_id"] for one in found], np.intp),
             names,
-            *(record[key] for key in ("width", "height", "source", "frame")),
+            record["width"],
+            record["height"],
+            record["source"],
+            record["frame"],
+            time=record.get("time"),
+            tracker_id=np.array(tracks, np.intp) if tracks else None,
         )
 
-    def draw(self, picture: Picture | None = None) -> Pixels:
+    def draw(
+        self,
+        picture: Picture | None = None,
+        *,
+        hide_labels: bool = False,
+        line_width: int | None = None,
+    ) -> Pixels:
         """Return a BGR copy of the picture, by default the one searched, with the boxes."""
         from darknet_py.results.drawing import draw_boxes
+        from darknet_py.results.overlay import draw_counts, draw_zones
 
-        pixels, boxes = self._laid_on(picture)
-        return draw_boxes(pixels, boxes, self.class_id, self.confidence, self.names)
+        (pixels, boxes), own = self._laid_on(picture), self.style
+        style = Style(hide_labels or own.hide_labels, line_width or own.line_width)
+        canvas = draw_boxes(
+            pixels, boxes, self.class_id, self.confidence, self.names, self.tracker_id, style
+        )
+        lines = [one.line for one in self.counts.lines] if self.counts else []
+        draw_zones(canvas, [*own.regions, *lines], (self.width, self.height))
+        if self.counts and self.tracker_id is not None:
+            draw_counts(canvas, self.counts)
+        return canvas
 
-    def save(self, path: AnyPath, picture: Picture | None = None) -> None:
+    def save(
+        self,
+        path: AnyPath,
+        picture: Picture | None = None,
+        *,
+        hide_labels: bool = False,
+        line_width: int | None = None,
+    ) -> None:
         """Write what `draw` gives, in the format that the suffix names."""
         if isinstance(self.original, OnDisk) and self.original.is_at(path):
             raise UsageError(f"{path}: is the picture that was searched. Choose another name.")
-        image = to_pillow(self.draw(picture))
+        image = to_pillow(self.draw(picture, hide_labels=hide_labels, line_width=line_width))
         with replacing(path) as scratch:
             try:
                 image.save(scratch, quality=92)
@@ -171,6 +217,7 @@ class Detections:
             xyxy=self.xyxy,
             confidence=self.confidence,
             class_id=self.class_id,
+            tracker_id=self.tracker_id,
             data={"class_name": np.array(self.labels, str)},
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import colorsys
+import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -12,42 +13,70 @@ from darknet_py.arrays import Floats, Indices, Pixels
 from darknet_py.errors import warn
 from darknet_py.formats.pictures import with_channels
 from darknet_py.results.lettering import lettering
+from darknet_py.results.style import Style
 
 _GOLDEN_RATIO = 0.618033988749895  # hues this far apart stay distinct for many classes
 _LONGEST_NAME = 40
+_PLAIN = Style()
+Colour = tuple[int, int, int]
 
 
 @cache
-def class_colour(class_id: int) -> tuple[int, int, int]:
+def class_colour(class_id: int) -> Colour:
     """A class's blue, green and red, the same in every picture."""
     hue, shade = (0.33 + class_id * _GOLDEN_RATIO) % 1, (1.0, 0.85, 0.7)[class_id % 3]
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, shade))
     return blue, green, red
 
 
+def text_size(width: int, height: int) -> int:
+    return max(round((width * height) ** 0.5 / 42), 10)
+
+
 @lru_cache(maxsize=2048)
-def _patch(text: str, class_id: int, size: int) -> Pixels:
-    """Text in black or white on the class's colour."""
-    mask = lettering(text, size)
-    if mask is None:
+def _patch(text: str, colour: Colour, size: int) -> Pixels | None:
+    """Text in black or white on a colour, or None if no font has its letters."""
+    if (mask := lettering(text, size)) is None:
+        return None
+    paper = np.array(colour, np.float32)
+    ink = 0 if paper @ [0.114, 0.587, 0.299] > 130 else 255
+    return np.asarray(paper + (ink - paper) * (mask[:, :, None] / 255), np.uint8)
+
+
+def caption(text: str, colour: Colour, size: int) -> Pixels:
+    """Numbers go digit by digit, or every id and count would be lettered and kept."""
+    parts = re.findall(r"\d|\D+", text)
+    patches = (_patch(x if lettering(x, size) is not None else " ? ", colour, size) for x in parts)
+    return np.hstack([patch[:, :-1] for patch in patches if patch is not None])
+
+
+def _label(name: str, class_id: int, score: float | None, track: int, size: int) -> Pixels:
+    colour = class_colour(class_id)
+    if (named := _patch(f" {name[:_LONGEST_NAME]}", colour, size)) is None:
         warn(
-            f"No font here has the letters of '{text.strip()}', so its number is drawn. "
-            "Install Noto fonts."
+            f"No font here has the letters of '{name[:_LONGEST_NAME].strip()}', so its number is "
+            "drawn. Install Noto fonts."
         )
-        return _patch(f" class {class_id}", class_id, size)
-    colour = np.array(class_colour(class_id), np.float32)
-    ink = 0 if colour @ [0.114, 0.587, 0.299] > 130 else 255
-    return np.asarray(colour + (ink - colour) * (mask[:, :, None] / 255), np.uint8)
+        named = _patch(f" class {class_id}", colour, size)
+    tracked = [caption(f" #{track}", colour, size)] if track > 0 else []
+    scored = _patch(" " if score is None else f" {score:.2f} ", colour, size)
+    return np.hstack([part for part in (*tracked, named, scored) if part is not None])
 
 
 def draw_boxes(
-    pixels: Pixels, xyxy: Floats, class_id: Indices, scores: Floats | None, names: Sequence[str]
+    pixels: Pixels,
+    xyxy: Floats,
+    class_id: Indices,
+    scores: Floats | None,
+    names: Sequence[str],
+    track_ids: Indices | None = None,
+    style: Style = _PLAIN,
 ) -> Pixels:
     """Return a copy with the boxes and their labels. Earlier boxes come out on top."""
     canvas = with_channels(pixels, 3).copy()
     height, width, _ = canvas.shape
-    reach = (width * height) ** 0.5
-    line, size = max(round(reach / 300), 1), max(round(reach / 42), 10)
+    line = max(style.line_width or round((width * height) ** 0.5 / 300), 1)
+    size = text_size(width, height)
     boxes = xyxy.clip(0, [width, height] * 2).round().astype(int).tolist()
     classes = class_id.tolist()
 
@@ -55,13 +84,15 @@ def draw_boxes(
         inside = canvas[top : max(bottom, top + 1), left : max(right, left + 1)]
         inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = class_colour(kind)
 
+    if style.hide_labels:
+        return canvas
     placed: list[tuple[int, int, Pixels]] = []
     grain = size // 5
     taken = np.zeros((height // grain + 1, width // grain + 1), bool)  # a coarse map of the labels
     for index, ((left, top, _, _), kind) in enumerate(zip(boxes, classes, strict=True)):
-        score = " " if scores is None else f" {scores[index]:.2f} "
-        name = f" {names[kind][:_LONGEST_NAME]}"
-        label = np.hstack([_patch(name, kind, size), _patch(score, kind, size)])[:height, :width]
+        score = None if scores is None else scores[index]
+        track = 0 if track_ids is None else track_ids[index]
+        label = _label(names[kind], kind, score, track, size)[:height, :width]
         tall, wide, _ = label.shape
         x = min(left, width - wide)
         # Above the box, or else lower down, so that two labels on one box can both be read.

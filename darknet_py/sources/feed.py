@@ -51,9 +51,15 @@ class Feed:
         *,
         rgb: bool = False,
         eager: bool = False,
+        every: int = 1,
     ) -> None:
-        """`outputs` are the run's folders. `eager` lets another thread read an iterator ahead."""
-        self._outputs, self._rgb, self._eager = outputs, rgb, eager
+        """`outputs` are the run's folders. `eager` lets another thread read an iterator ahead.
+
+        `every` takes one in so many of a video's frames, or of pictures in memory.
+        """
+        if not isinstance(every, int) or every < 1:
+            raise UsageError(f"every is a whole number from 1 up, not {every}.")
+        self._outputs, self._rgb, self._eager, self._every = outputs, rgb, eager, every
         self.entries: Iterable[Entry] = self._entries(source)
         if _is_finite(source):
             self.entries = _named_apart(list(self.entries))
@@ -63,10 +69,12 @@ class Feed:
         if isinstance(source, Frame):
             yield source
         elif isinstance(source, str | os.PathLike | int):
-            yield from _named(
-                source if isinstance(source, int) else os.fspath(source), self._outputs
-            )
+            named = source if isinstance(source, int) else os.fspath(source)
+            for entry in _named(named, self._outputs):
+                yield replace(entry, every=self._every) if isinstance(entry, Media) else entry
         elif is_single(source):
+            if position % self._every:
+                return
             frame = single_frame(source, self._rgb, position)
             yield replace(frame, picture=deepcopy(frame.picture), borrowed=False) if copy else frame
         elif isinstance(source, Iterable):
@@ -196,7 +204,7 @@ def spread_over(source: Source, count: int) -> list[Picture]:
     return pictures
 
 
-def _named(source: str | int, outputs: Collection[AnyPath]) -> Iterator[Entry]:
+def _named(source: str | int, outputs: Collection[AnyPath]) -> Iterator[Media | DarknetError]:
     if isinstance(source, int) or (
         source.isdecimal() and len(source) < 4 and not os.path.exists(source)
     ):

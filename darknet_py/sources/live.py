@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from itertools import islice
 from typing import Any, Protocol
 
 from darknet_py.arrays import Pixels
-from darknet_py.errors import DarknetError, import_cv2, warn
-from darknet_py.sources.frames import Frame, Reel
+from darknet_py.errors import DarknetError, warn
+from darknet_py.extras import require
+from darknet_py.sources.frames import USUAL_RATE, Frame, Reel
 
 _RETRY_SECONDS = (0.25, 5.0)  # the first pause before reconnecting, and the longest
 _STOP_SECONDS = 2.0
@@ -34,12 +36,12 @@ class Camera:
     """One of this machine's cameras, by its number or its device."""
 
     def __init__(self, device: int | str, name: str) -> None:
-        cv2 = import_cv2()
+        cv2 = require("cv2")
         self._capture = cv2.VideoCapture(device)
         if not self._capture.isOpened():
             raise DarknetError(f"{name}: cannot be opened. Is it plugged in, and free?")
         rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self.reel = Reel(Fraction(round(rate) if 1 <= rate < 1000 else 25))
+        self.reel = Reel(Fraction(round(rate)) if 1 <= rate < 1000 else USUAL_RATE)
 
     def decoded(self) -> Iterator[Pixels]:
         while (pixels := self._capture.read()[1]) is not None:
@@ -60,6 +62,7 @@ class Live:
     reconnect: Callable[[], Connection]
     source: str
     name: str
+    every: int = 1
 
 
 class LiveSources:
@@ -99,7 +102,8 @@ class LiveSources:
         atexit.unregister(self.close)
 
     def _read(self, live: Live) -> None:
-        reel = replace(live.connection.reel, live=os.urandom(3).hex(), sound="")
+        reel = live.connection.reel
+        reel = replace(reel, rate=reel.rate / live.every, live=os.urandom(3).hex(), sound="")
         blank, began = (
             Frame(b"", live.source, live.name, numbered=True, reel=reel),
             time.monotonic(),
@@ -109,7 +113,7 @@ class LiveSources:
             return replace(blank, picture=convert(), index=index, time=seconds)
 
         # Most frames may go stale, so only one that is taken is converted.
-        for index, convert in enumerate(self._reconnecting(live)):
+        for index, convert in islice(enumerate(self._reconnecting(live)), 0, None, live.every):
             with self._arrived:
                 self._newest[live] = partial(finish, convert, index, time.monotonic() - began)
                 self._arrived.notify()

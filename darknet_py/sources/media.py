@@ -32,6 +32,7 @@ class Media:
     name: str
     searched_for: bool = False  # found in a folder or by a pattern, and not named by the user
     done: int = 0  # its first frames, which a resumed run leaves out
+    every: int = 1  # of a video's frames, one in this many is taken
 
     @property
     def is_camera(self) -> bool:
@@ -64,13 +65,13 @@ class Media:
         from darknet_py.sources.video import Video
 
         with suppress(DarknetError), closing(Video(self.source, self.source)) as video:
-            return video.estimated_length or math.inf
+            return math.ceil(video.estimated_length / self.every) or math.inf
         return 1
 
     def open(self) -> Iterator[Frame] | Live:
         if self.is_camera:
             connect = partial(Camera, self.target, self.source)
-            return Live(connect(), connect, self.source, self.name)
+            return Live(connect(), connect, self.source, self.name, self.every)
         place = str(self.target)
         if self.is_local and (os.path.isfile(place) or not os.path.exists(place)):
             return islice(self._from_file(place), self.done, None)
@@ -80,14 +81,18 @@ class Media:
             return self._from_file(copy.path, copy)
         video = Video(place, self.source)
         if video.is_live():
-            return Live(video, partial(Video, place, self.source), self.source, self.name)
+            return Live(
+                video, partial(Video, place, self.source), self.source, self.name, self.every
+            )
         return self._from_video(video)
 
     def _from_file(self, path: str, copy: object = None) -> Iterator[Frame]:
         """`copy` keeps a temporary file alive."""
         kind = kind_of(path)
         if kind == "pages":
-            for index, pixels in enumerate(read_pages(path, self.source)):
+            for index, pixels in islice(
+                enumerate(read_pages(path, self.source)), 0, None, self.every
+            ):
                 yield Frame(pixels, self.source, self.name, index, numbered=True)
             return
         if kind != "picture":
@@ -108,5 +113,5 @@ class Media:
         yield Frame(Path(path).read_bytes() if copy else path, self.source, self.name)
 
     def _from_video(self, video: Video) -> Iterator[Frame]:
-        for index, (time, pixels) in enumerate(video.frames()):
+        for index, time, pixels in video.frames(self.every):
             yield Frame(pixels, self.source, self.name, index, True, time, video.reel)

@@ -19,11 +19,10 @@ from darknet_py import limits
 from darknet_py.arrays import Pixels
 from darknet_py.errors import DarknetError, reading
 from darknet_py.formats.containers import is_cut_short, states_length
-from darknet_py.sources.frames import Reel
+from darknet_py.sources.frames import USUAL_RATE, Reel
 from darknet_py.urls import is_url
 
 TIMEOUT_SECONDS = 10
-USUAL_RATE = Fraction(25)
 # FFmpeg also takes pictures, text and lists of other files for videos.
 _NOT_VIDEOS = ("_pipe", "image2", "tty", "bin", "concat")
 # It would believe these, whatever the file holds.
@@ -161,9 +160,10 @@ class Video:
         turns = round(frame.rotation / 90) % 4
         return np.ascontiguousarray(np.rot90(pixels, turns)) if turns else pixels
 
-    def frames(self) -> Iterator[tuple[float, Pixels]]:
-        """Yield the time and the pixels of every frame, and then raise if any are missing."""
+    def frames(self, every: int = 1) -> Iterator[tuple[int, float, Pixels]]:
+        """Yield the number, time and pixels of the frames, and then raise if any are missing."""
         count, clock = 0, _Clock(1 / float(self.reel.rate), self.kind in _RESTARTING)
+        self.reel.rate /= every
         # A decoder with threads overlooks some damage, so only formats that show a cut get them.
         self._stream.thread_type = "AUTO" if states_length(self.kind) else "NONE"
         try:
@@ -171,7 +171,9 @@ class Video:
                 if count == 1:
                     self.reel.origin = frame.time or 0
                     self.reel.aspect **= -1 if round(frame.rotation / 90) % 2 else 1
-                yield clock.tick(frame.time), self.pixels(frame)
+                seconds = clock.tick(frame.time)
+                if (count - 1) % every == 0:
+                    yield count - 1, seconds, self.pixels(frame)
         finally:
             self.close()
         if not count or self._faults or self._is_cut_short():
@@ -179,7 +181,7 @@ class Video:
                 f"{self.name}: the video is damaged or cut short. "
                 f"{count:,} frames could be read. Copy it again."
             )
-        self.reel.length = count
+        self.reel.last = (count - 1) // every * every
 
     def _is_cut_short(self) -> bool:
         if is_url(self.place):

@@ -10,12 +10,12 @@ import numpy as np
 
 from darknet_py.arrays import Floats, Indices, Pair, Pixels
 from darknet_py.boxes import areas, scale_of
-from darknet_py.errors import import_cv2
+from darknet_py.extras import require
 from darknet_py.fitting import PADDING, Fit
 from darknet_py.layers.base import usable
 from darknet_py.network import Network
 
-cv2 = import_cv2()
+cv2 = require("cv2")
 
 ZOOM = 1.5  # up to this much larger or smaller
 _STRETCH = 1.15

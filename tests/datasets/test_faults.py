@@ -109,6 +109,7 @@ def test_each_has_one_reading(case):
 BOMB = '<!DOCTYPE a [<!ENTITY b "c">]>' + VOC.replace("green", "&b;")
 REFUSED = {
     "l.txt: this list is empty": ("l.txt", {"l.txt": "\n"}),
+    "valid.txt: this list is empty": ("x", LABELLED | {"x/train.txt": "a.png", "x/valid.txt": ""}),
     "x: this folder has no pictures": ("x", {"x/notes.md": ""}),
     "gone: cannot be read": ("gone", {}),
     "1 label files, but no pictures": ("x", {"x/labels/a.txt": BOX, "x/classes.txt": "a"}),

@@ -45,7 +45,7 @@ def test_a_wrong_index_gets_a_plain_message(found, index, message):
 
 def test_rows_make_the_data_frame_that_the_csv_does(found):
     run("detect", *TINY, SCENE, "--csv", "x.csv")
-    table = pd.DataFrame(found.to_rows())
+    table = pd.DataFrame(found.to_rows()).astype({"time": float, "track_id": float})
     pd.testing.assert_frame_equal(table, pd.read_csv("x.csv"))
     np.testing.assert_allclose(table[["x1", "y1", "x2", "y2"]].iloc[0], CLEAN[0]["box"], atol=0.1)
 

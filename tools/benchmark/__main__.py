@@ -1,6 +1,7 @@
 """Run the benchmark's tables, by default all, and write them and a chart into docs/.
 
 tools/bench [frame] [forward] [commands] [starts] [untuned] [precision] [training]
+            [tracking] [serving] [endurance]
 """
 
 import compileall
@@ -11,7 +12,7 @@ import warnings
 
 import numpy as np
 
-from benchmark import processors
+from benchmark import at_work, processors
 from benchmark.models import ROOT
 from benchmark.processors import LABELS, WIDTHS, held_to
 from benchmark.tables import TABLES, speedups
@@ -55,9 +56,10 @@ def draw():
 warnings.simplefilter("ignore")
 logging.getLogger("torch.onnx").setLevel(logging.ERROR)
 compileall.compile_dir(ROOT / "darknet_py", quiet=1)  # as an installed package is
-chosen = sys.argv[1:] or [table.__name__ for table in TABLES]
+tables = [*TABLES, *at_work.TABLES]
+chosen = sys.argv[1:] or [table.__name__ for table in tables]
 publish("machine", processors.describe())
-for table in TABLES:
+for table in tables:
     if table.__name__ in chosen:
         publish(table.__name__, markdown(table))
 if {"frame", "untuned"} <= set(chosen):

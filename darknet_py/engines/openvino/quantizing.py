@@ -15,7 +15,8 @@ from darknet_py import __version__
 from darknet_py.engines.base import input_for
 from darknet_py.engines.openvino.conversion import build_model, channels_last, from_bytes, to_bytes
 from darknet_py.engines.openvino.library import imported_without, ov
-from darknet_py.errors import reading, require
+from darknet_py.errors import reading
+from darknet_py.extras import require
 from darknet_py.formats.cache import remembered
 from darknet_py.formats.pictures import Picture
 from darknet_py.network import Network
@@ -44,7 +45,7 @@ def _identity(network: Network, picture: Picture) -> bytes:
 def _calibrate(network: Network, weights: Weights, pictures: Sequence[Picture]) -> bytes:
     samples = [input_for(network, picture) for picture in pictures]
     with imported_without("openvino_telemetry"), redirect_stdout(sys.stderr):
-        nncf = require("nncf", "int8")
+        nncf = require("nncf")
         nncf.disable_logging()
         model = nncf.quantize(
             build_model(network, weights),
