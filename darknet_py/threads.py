@@ -6,6 +6,7 @@ import atexit
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -116,6 +117,17 @@ def map_batches(
         atexit.unregister(pipeline.stop)
 
 
+def _see_off(thread: threading.Thread) -> None:
+    """Wait until a joined thread has really gone. Before Python 3.13, torch may still be freeing
+    its caches there, under a lock that a child forked just then would wait for for ever.
+    """
+    deadline = time.monotonic() + _READER_PATIENCE
+    while not thread.is_alive() and os.path.exists(f"/proc/self/task/{thread.native_id}"):
+        if time.monotonic() > deadline:
+            return
+        time.sleep(1e-4)
+
+
 class _Pipeline(Generic[T, R]):
     """One thread reads the items, so that a source that blocks holds no result back."""
 
@@ -152,6 +164,8 @@ class _Pipeline(Generic[T, R]):
             # The garbage collector may close a run on one of its own threads.
             if thread.is_alive() and thread is not threading.current_thread():
                 thread.join(_READER_PATIENCE if thread is self.reader else None)
+        for thread in self.workers:
+            _see_off(thread)
 
     def _read(self, items: Iterable[T]) -> None:
         try:
