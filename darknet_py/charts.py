@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from darknet_py.extras import require
 from darknet_py.formats.files import AnyPath, replacing
 from darknet_py.scoring.curves import RECALLS
 from darknet_py.scoring.scores import Scores
@@ -19,9 +20,7 @@ _CLASSES_NAMED = 10
 @contextmanager
 def chart(path: AnyPath, mark: str = "") -> Iterator[Axes]:
     """Yield axes, and save them when the block ends."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 4.8), layout="constrained")
+    figure = require("matplotlib.figure").Figure(figsize=(8, 4.8), layout="constrained")
     axes = figure.subplots()
     axes.grid(alpha=0.25)
     axes.set_axisbelow(True)

@@ -9,10 +9,9 @@ from typing import Any
 
 from darknet_py.errors import DarknetError
 
-FULL = ""  # no extra: the package's own requirements, of which the lean install leaves two out
+# By module: the requirements that the lean install leaves out, and the extras.
+_NOT_LEAN = {"torch": "torch", "cv2": "opencv-python", "matplotlib": "matplotlib"}
 _EXTRAS = {
-    "torch": FULL,
-    "cv2": FULL,
     "nncf": "int8",
     "onnx": "onnx",
     "onnxruntime": "onnx",
@@ -24,7 +23,7 @@ _EXTRAS = {
     "trackers": "track",
     "uvicorn": "serve",
 }
-# tools/run puts a function here that installs an extra into its own environment.
+# tools/run puts a function here that installs one of those into its own environment.
 installer: Callable[[str], None] | None = None
 
 
@@ -35,23 +34,26 @@ def is_installed(library: str) -> bool:
 def require(module: str) -> Any:
     """Import a module of one of those libraries, or say how to get it."""
     library = module.partition(".")[0]
-    extra = _EXTRAS[library]
+    name = (_NOT_LEAN | _EXTRAS)[library]
     if installer and not is_installed(library):
-        installer(extra)
+        installer(name)
         importlib.invalidate_caches()
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise DarknetError(_advice(library, extra, error)) from error
+        raise DarknetError(_advice(name, error)) from error
 
 
-def _advice(library: str, extra: str, error: ImportError) -> str:
+def _advice(name: str, error: ImportError) -> str:
     # OpenCV's usual wheel needs desktop libraries that servers lack.
     if (error.name or "").partition(".")[0] == "cv2" and is_installed("cv2"):
         return (
             f"OpenCV cannot be loaded ({error}).\nInstall that library (on Debian: libgl1 and "
             "libglib2.0-0), or replace opencv-python with opencv-python-headless."
         )
-    package = "opencv-python" if library == "cv2" else library
-    needed, target = (f"the '{extra}' extra", f'".[{extra}]"') if extra else (package, ".")
-    return f"This needs {needed} ({error}).\nIn the darknet-py folder, run: pip install {target}"
+    if name in _NOT_LEAN.values():
+        return f"This needs {name} ({error}). Run: pip install {name}"
+    return (
+        f"This needs the '{name}' extra ({error}).\n"
+        f'In the darknet-py folder, run: pip install ".[{name}]"'
+    )

@@ -19,7 +19,7 @@ from tests.videos import write_video
 # Also on a machine that has a GPU.
 LEAN = """
 import sys
-absent = "torch cv2 openvino nncf onnx ray trackers supervision scipy pandas"
+absent = "torch cv2 matplotlib openvino nncf onnx ray trackers supervision scipy pandas"
 sys.modules.update(dict.fromkeys(absent.split()))
 from darknet_py.engines import devices
 devices._may_have_gpu = lambda: True
@@ -43,7 +43,7 @@ def test_pictures_videos_scoring_and_serving_work():
     assert len(frames) == 3 and Path("predictions/v.mp4").exists()
     place(SCENE, "set/a.png")
     Path("set/a.txt").write_text("0 .5 .5 .5 .5")
-    assert "AP50" in lean("eval", *TINY, "set", "--report=r.html").stdout
+    assert "AP50" in lean("eval", *TINY, "set", "--report=r.html", "--no-save").stdout
     with running(before=LEAN) as server:
         answer = requests.post(f"{server.url}/detect", SCENE.read_bytes())
     assert_same_detections(answer.json()["detections"], CLEAN)
@@ -57,6 +57,7 @@ def test_pictures_videos_scoring_and_serving_work():
         (["detect", "--weights=m.pt", SCENE], "needs torch"),
         (["detect", *TINY, SCENE, "--engine=torch"], "needs torch"),
         (["detect", *TINY, SCENE, "--device=cuda"], "needs torch"),
+        (["eval", *TINY, "."], "needs matplotlib"),
         (["detect", *TINY, SCENE, "--show"], "needs opencv-python"),
         (["detect", *TINY, SCENE, "--track"], '".[track]"'),
     ],
@@ -66,6 +67,12 @@ def test_the_rest_says_what_to_install(args, advice):
     assert advice in told and "pip install" in told and "Traceback" not in told
 
 
+def test_a_name_that_needs_a_font_is_drawn_as_its_number():
+    Path("k.names").write_text("rot\ngrün\nblau", "utf-8")
+    assert "pip install matplotlib" in lean("detect", *TINY, SCENE, "--names=k.names").stderr
+    assert Path("predictions/scene.png").exists()
+
+
 def test_python_says_so_too():
     assert (
         "DarknetError: This needs torch"
@@ -73,7 +80,7 @@ def test_python_says_so_too():
     )
 
 
-def test_the_lean_list_is_the_requirements_without_the_two_heavy_ones():
+def test_the_lean_list_is_the_requirements_without_the_heavy_ones():
     names = {one.split(">")[0] for one in environment.lean_steps(".")[0]}
     assert {"llvmlite", "av", "uvicorn"} <= names and not names & {
         "torch",
@@ -85,12 +92,14 @@ def test_the_lean_list_is_the_requirements_without_the_two_heavy_ones():
 def test_tools_run_installs_what_a_command_needs_when_it_needs_it(monkeypatch):
     def pip(command, **options):
         commands.append(command)
-        monkeypatch.setitem(sys.modules, "trackers", mock.sentinel.trackers)
+        monkeypatch.setitem(sys.modules, "torch", mock.sentinel.torch)
+        return subprocess.CompletedProcess(command, 0)
 
     commands = []
-    monkeypatch.setitem(sys.modules, "trackers", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.setattr(subprocess, "run", pip)
     monkeypatch.setattr(extras, "installer", launcher.install)
     extras.require("uvicorn")
-    assert extras.require("trackers") is mock.sentinel.trackers
-    assert [command[-3:] for command in commands] == [[environment.TORCH, "--editable", ".[track]"]]
+    assert extras.require("torch") is mock.sentinel.torch
+    assert [command[-1] for command in commands] == [environment.TORCH]
+    assert all(map(environment.requirements_of, (extras._NOT_LEAN | extras._EXTRAS).values()))

@@ -12,17 +12,26 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 TORCH = "torch==2.13.0"  # the version that the project is tested with
-_NOT_LEAN = ("torch", "opencv-python")
+_NOT_LEAN = ("torch", "opencv-python", "matplotlib")
 Step = Sequence[str]  # the arguments of one `pip install`
 
 
-def lean_steps(*package: str) -> list[Step]:
-    """Install the package and the serve extra, with all that they require but torch and OpenCV."""
+def _listed(section: str, key: str) -> list[str]:
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    listed = setup["options"]["install_requires"] + setup["options.extras_require"]["serve"]
-    lean = [one for one in listed.split() if not one.startswith(_NOT_LEAN)]
-    return [lean, ["--no-deps", *package]]
+    return setup.get(section, key, fallback="").strip().splitlines()
+
+
+def requirements_of(name: str) -> list[str]:
+    """Those of an extra, or else the package's own requirement of this name."""
+    own = [TORCH, *(x for x in _listed("options", "install_requires") if not x.startswith("torch"))]
+    return _listed("options.extras_require", name) or [x for x in own if x.startswith(name)]
+
+
+def lean_steps(*package: str) -> list[Step]:
+    """Install the package and the serve extra, with all that they require but the heavy three."""
+    lean = [x for x in _listed("options", "install_requires") if not x.startswith(_NOT_LEAN)]
+    return [[*lean, *requirements_of("serve")], ["--no-deps", *package]]
 
 
 def install(python: object, steps: Sequence[Step]) -> None:

@@ -26,6 +26,7 @@ from darknet_py.datasets.splitting import summary
 from darknet_py.detection.settings import Settings
 from darknet_py.errors import DarknetError
 from darknet_py.evaluation import Exam
+from darknet_py.extras import require
 from darknet_py.formats.marks import mark_of
 from darknet_py.loading import is_other_than_coco
 from darknet_py.outputs.writer import DEFAULT_FOLDER, Folder
@@ -81,6 +82,8 @@ def command(
     """
     if report:
         check_output(report, [dataset, *model.inputs], force or is_report(report))
+    if not no_save:
+        require("matplotlib")
     data = DataSet(dataset, images, skip=[DEFAULT_FOLDER, out or DEFAULT_FOLDER])
     exam = Exam.of(_named(model, data).detector(), data, split, settings, match_iou)
     note(summary(exam.title, exam.samples, exam.names))

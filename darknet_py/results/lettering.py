@@ -11,6 +11,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from darknet_py.arrays import Pixels
+from darknet_py.errors import DarknetError, warn
+from darknet_py.extras import require
 
 _NO_SUCH_LETTER = "\U0010fffd"
 _BUILT_IN = ""  # Pillow's own font, which has ASCII
@@ -26,8 +28,11 @@ def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
 
 @cache
 def _installed_fonts() -> list[str]:
-    from matplotlib import font_manager
-
+    try:
+        font_manager = require("matplotlib.font_manager")
+    except DarknetError as error:
+        warn(f"Names that are not ASCII cannot be drawn. {error}")
+        return []
     # Not its cached list, which misses a font that was installed since. It brings DejaVu Sans.
     paths = map(Path, [*font_manager.findSystemFonts(), font_manager.findfont("DejaVu Sans")])
 

@@ -16,6 +16,7 @@ from darknet_py.datasets.classes import listing
 from darknet_py.datasets.opening import DataSet
 from darknet_py.datasets.splitting import read_for_training, summary
 from darknet_py.errors import DarknetError
+from darknet_py.extras import require
 from darknet_py.formats.weights import Header
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.outputs.writer import DEFAULT_FOLDER
@@ -40,6 +41,7 @@ _VALIDATION_SHARE = 0.06  # of the time
 
 def run_job(job: Job, note: Callable[[str], object] | None) -> Run:
     """Train to the end. Under torchrun, only the leader reports."""
+    require("matplotlib")  # now, and not after the first epoch
     began, folder = time.monotonic(), RunFolder(job.out)
     with (
         join_team(job.device) as team,
