@@ -22,7 +22,7 @@ from benchmark.processors import is_held
 from benchmark.timing import whole_commands
 from darknet_py import Detector
 
-sys.path.append(str(models.ROOT))
+sys.path.insert(0, str(models.ROOT))
 from tests.counting.traffic import LINE, write_traffic
 
 COMMAND = sys.executable, "-m", "darknet_py"
