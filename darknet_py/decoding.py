@@ -52,7 +52,7 @@ def likely_rows(
     """
     rows = [np.empty((0, 5 + network.classes), np.float32)]
     for head, raw, apart in zip_longest(network.heads, raws, objectness):
-        entries = head.split_anchors(raw.transpose(1, 2, 0))
+        entries = head.by_anchor(NumpyMath(), raw)
         scores = entries[..., head.objectness_entry] if apart is None else apart.transpose(1, 2, 0)
         likely = scores > head.objectness_floor(conf)
         if likely.any():

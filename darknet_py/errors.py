@@ -39,6 +39,10 @@ class BadKeyword(UsageError, TypeError):
     """A keyword argument that the function does not have."""
 
 
+class NotCovered(DarknetError, NotImplementedError):
+    """A call that one of the stand-ins for another library lacks."""
+
+
 class BadIndex(UsageError, IndexError):
     """An index or a mask that does not fit."""
 

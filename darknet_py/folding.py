@@ -9,6 +9,7 @@ import numpy as np
 from darknet_py.arrays import Floats
 from darknet_py.layers import Node
 from darknet_py.layers.convolution import NORM_EPSILON
+from darknet_py.layers.ops import Tensor
 from darknet_py.network import Network
 from darknet_py.weights import OnDemand, Tensors, Weights
 
@@ -23,8 +24,14 @@ def gain_and_shift(
     return gain.astype(np.float32), (bias - mean * gain).astype(np.float32)
 
 
+def binarized(kernel: Tensor) -> Tensor:
+    """Each filter's signs, times its mean magnitude. Zero counts as negative."""
+    magnitudes = abs(kernel).reshape(len(kernel), -1).mean(1).reshape(-1, 1, 1, 1)
+    return (kernel > 0) * magnitudes * 2 - magnitudes
+
+
 def fold_batch_norm(network: Network, weights: Weights) -> tuple[Network, Weights]:
-    """Return the same function with plain biases.
+    """Return the same function with plain biases and kernels.
 
     A layer is folded when it is asked for, so that a large model is never held twice.
     """
@@ -41,4 +48,6 @@ def _fold(node: Node, tensors: Tensors) -> Tensors:
             kernel = convolution.kernel.name
             folded[kernel] = tensors[kernel] * gain[:, None, None, None]
             folded[convolution.bias.name] = shift
+        if convolution.binary:
+            folded[convolution.kernel.name] = binarized(folded[convolution.kernel.name])
     return folded

@@ -8,6 +8,7 @@ XML_BYTES = 200_000_000  # CVAT's one file
 CLASSES = 100_000  # in labels that come without names
 LAYERS = 5_000
 LAYER_INPUTS = 64
+WINDOW_TAPS = 100  # the size of [local] and [normalization], which take a step for each
 ANCHORS = 1_000
 PARAMETERS = 1_000_000_000
 ACTIVATION_BYTES = 8 * 2**30  # alive at one time, for one picture

@@ -16,15 +16,11 @@ from darknet_py.layers.base import Keyed
 from darknet_py.layers.heads import Region
 from darknet_py.layers.net import Net
 from darknet_py.layers.ops import Tensor
+from darknet_py.layers.trainable import Convolutional
 
 T = TypeVar("T")
 
-_NOT_COVERED = {
-    **dict.fromkeys(["rnn", "gru", "lstm", "crnn", "conv_lstm", "history"], "recurrent networks"),
-    **dict.fromkeys(["detection", "local"], "YOLOv1"),
-    **dict.fromkeys(["normalization", "lrn"], "local response normalization"),
-    **dict.fromkeys(["implicit", "implicit_add", "implicit_mul"], "YOLOR"),
-}
+_OF_TEXT = ("rnn", "gru", "lstm")
 _FAULTS_SHOWN = 5
 
 
@@ -78,7 +74,18 @@ class Network:
 
     @property
     def has_tree(self) -> bool:
-        return any(isinstance(head, Region) and head.parents for head in self.heads)
+        return any(isinstance(head, Region) and head.tree for head in self.heads)
+
+    @cached_property
+    def memory(self) -> dict[str, Shape]:
+        """The maps of its state, which only a recurrent network has."""
+        return {key: shape for node in self.nodes for key, shape in node.memory.items()}
+
+    @property
+    def last_xnor(self) -> int | None:
+        """Up to this layer, a rounding error can flip a sign, and so change the result wholly."""
+        found = (x.index for x in self.layers if isinstance(x, Convolutional) and x.xnor)
+        return max(found, default=None)
 
     @property
     def parameters(self) -> int:
@@ -152,6 +159,7 @@ class Network:
             raise UsageError(f"The width and height are 1 or more, not {size[0]}x{size[1]}.")
         if size == (self.width, self.height):
             return self
+        _refuse_other_size(self.layers)
         return replace(self, net=replace(self.net, width=size[0], height=size[1]))
 
     def with_classes(self, classes: int) -> Network:
@@ -207,6 +215,14 @@ class Network:
             alive -= sum(sizes.pop(i) for i in finished)
 
 
+def check_state(key: str, found: Sequence[int], needed: Sequence[int]) -> None:
+    if tuple(found) != tuple(needed):
+        raise UsageError(
+            f"The state's {key} has shape {tuple(found)}, but this input needs {tuple(needed)}. "
+            "Start each video, and each new size of batch, with an empty dictionary."
+        )
+
+
 def _shapes(net: Net, layers: Sequence[Layer]) -> Iterator[Node]:
     shapes = {INPUT: net.shape}
     for layer in layers:
@@ -248,8 +264,8 @@ def _parse_layer(section: Section, index: int) -> Layer:
     name = section.name
     if name in SECTIONS:
         return SECTIONS[name].parse(section, index)
-    if name in _NOT_COVERED:
-        raise section.error(f"[{name}] is not supported: it belongs to {_NOT_COVERED[name]}.")
+    if name in ("implicit_add", "implicit_mul"):
+        raise section.error(f"[{name}] belongs to YOLOR's PyTorch code. Darknet cannot run it.")
     if name in ("net", "network"):
         raise section.error(f"a second [{name}]. Were two cfgs pasted together? Keep one.")
     advice = suggest(name, SECTIONS) or " Is this cfg written for another framework?"
@@ -269,7 +285,7 @@ def _parse_layers(sections: Sequence[Section]) -> tuple[Layer, ...]:
                 break
     if faults:
         raise DarknetError("\n".join(faults.values()))
-    return tuple(layers)
+    return tuple(layer.among(layers) for layer in layers)
 
 
 def parse_cfg_text(
@@ -290,7 +306,32 @@ def parse_cfg_text(
             f"{limits.LAYERS:,}. Is the file whole, and the right one?"
         )
     size = {key: n for key, n in (("width", width), ("height", height)) if n is not None}
-    return Network(Net.parse(sections[0].edited(size), INPUT), _parse_layers(sections[1:]))
+    _refuse_text_network(sections)
+    net, layers = Net.parse(sections[0].edited(size), INPUT), _parse_layers(sections[1:])
+    if any(
+        key in (own := sections[0].options) and own[key].word != str(n) for key, n in size.items()
+    ):
+        _refuse_other_size(layers)
+    return Network(net, layers)
+
+
+def _refuse_text_network(sections: Sequence[Section]) -> None:
+    net, *layers = sections
+    takes_vector = "inputs" in net.options and "width" not in net.options
+    culprits = [one for one in layers if one.name in _OF_TEXT] + [net] * takes_vector
+    if culprits:
+        raise culprits[0].error(
+            "this is a network for text or other sequences, and darknet-py runs only those for "
+            "images. Run it with Darknet itself."
+        )
+
+
+def _refuse_other_size(layers: Sequence[Layer]) -> None:
+    for layer in layers:
+        if isinstance(layer, Head) and not layer.reads_by_cell:
+            raise layer.error(
+                "the weights of a YOLOv1 network fit only the size in its cfg. Do not change that."
+            )
 
 
 def read_cfg_text(path: AnyPath) -> str:

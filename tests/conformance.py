@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py import parse_cfg
-from darknet_py.decoding import decode_where
+from darknet_py.decoding import NumpyMath, decode_where
 from tests import make_case
 
 LAYERS = Path(__file__).with_name("data") / "layers"
@@ -17,7 +17,12 @@ class Case:
         self.facts = make_case.load_case(folder)
         self.expected = np.load(folder / "expected.npz")
         self.network = parse_cfg(folder / "model.cfg", **self.facts["net_override"])
-        self.image = make_case.make_input(self.facts)
+        first = self.facts["input"]
+        self.frames = [
+            make_case.make_input({"input": first | {"seed": first["seed"] + n}}, verify=False)
+            for n in range(self.facts.get("frames", 1))
+        ]
+        self.image = self.frames[-1]
         self.weights = scratch / "model.weights"
         make_case.write_weights(self.facts, self.weights)
 
@@ -27,12 +32,22 @@ class Case:
             got, expected, tolerance, tolerance, equal_nan=False, err_msg=what
         )
 
-    def check_outputs(self, outputs, who):
+    def run(self, forward, who):
+        """Feed the frames in turn, check the outputs of each, and return the last one's."""
+        state = {}
+        for n, frame in enumerate(self.frames):
+            outputs = forward(frame, state=state)
+            self.check_outputs(outputs, who, f"frame{n}_" * (frame is not self.image))
+        return outputs
+
+    def check_outputs(self, outputs, who, frame=""):
         # A classifier's case also holds the softmax's input, which is not a result.
         first = len(self.facts["outputs"]) - len(outputs)
         for k, output in enumerate(outputs, first):
             got = np.asarray(output).ravel()[self.expected[f"out{k}_index"]]
-            self.assert_close(got, self.expected[f"out{k}_value"], f"{who}: output {k}")
+            self.assert_close(
+                got, self.expected[f"{frame}out{k}_value"], f"{who}: {frame}output {k}"
+            )
 
     def recorded_rows(self, rows):
         """Of all the rows, those that the case holds Darknet's values for."""
@@ -56,11 +71,10 @@ class Case:
 
     def check_detector(self, detector):
         network, engine = self.network, str(detector.engine.runtime)
-        outputs = detector.forward(self.image)
-        self.check_outputs(outputs, engine)
+        outputs = self.run(detector.forward, engine)
         if network.heads:
             entries = [
-                head.split_anchors(raw[0].transpose(1, 2, 0))
+                head.by_anchor(NumpyMath(), raw[0])
                 for head, raw in zip(network.heads, outputs, strict=True)
             ]
             rows = [

@@ -15,6 +15,14 @@ pooling = {
     "stride": small,
     "stride_x": small,
 }
+recurrent = {"pad": st.just(1), "output": st.integers(1, 8)}
+recurring = {
+    "size": small,
+    "dilation": small,
+    "groups": small,
+    "batch_normalize": flag,
+    "activation": activation,
+}
 earlier = st.integers(-3, 3)
 several = st.lists(earlier, min_size=1, max_size=3).map(lambda ns: ",".join(map(str, ns)))
 
@@ -40,11 +48,18 @@ BODY = {
             dilation=small,
             batch_normalize=flag,
             flipped=flag,
+            binary=flag,
             activation=activation,
             **sliding,
         ),
     ),
     "connected": keys(output=st.integers(1, 8), batch_normalize=flag, activation=activation),
+    "local": keys(filters=small, size=small, stride=small, pad=flag, activation=activation),
+    "crnn": keys(recurrent, hidden=st.integers(1, 6), shortcut=flag, **recurring),
+    "conv_lstm": keys(recurrent, peephole=flag, state_constrain=flag, **recurring),
+    "history": keys(history_size=small),
+    "implicit": keys({"filters": st.sampled_from([1, 4, 8])}, atoms=st.integers(1, 2)),
+    "normalization": keys(size=st.integers(1, 5), kappa=small),
     "maxpool": keys(maxpool_depth=flag, out_channels=small, **pooling | sliding),
     "local_avgpool": keys(**pooling),
     "route": keys({"layers": several}, groups=st.integers(1, 2), group_id=flag),
@@ -74,7 +89,8 @@ HEADS = {
         keys(scale_x_y=st.sampled_from([1.05, 2]), new_coords=flag, nms_kind=st.just("diounms")),
     ),
     "Gaussian_yolo": (9, keys(yolo_point=st.sampled_from(["left_top", "right_bottom"]))),
-    "region": (5, keys(softmax=flag)),
+    "region": (5, keys(softmax=flag, classfix=st.just(-1))),
+    "detection": (5, keys(softmax=flag, sqrt=flag)),
 }
 
 
@@ -101,7 +117,12 @@ def cfg_sections(draw):
                 sections = candidate
         except DarknetError:
             pass  # it does not fit the layers before it
-    if head := draw(st.sampled_from([*HEADS, None])):
+    if (head := draw(st.sampled_from([*HEADS, None]))) == "detection":
+        sections.append(("connected", {"output": 4 * (2 + 5 * 3), "activation": "linear"}))
+        sections.append(
+            (head, {"classes": 2, "num": 3, "side": 2, "coords": 4, **draw(HEADS[head][1])})
+        )
+    elif head:
         (entries, own), classes = HEADS[head], draw(small)
         sections.append(
             ("convolutional", {"filters": 2 * (entries + classes), "activation": "linear"})

@@ -94,7 +94,7 @@ def random_weights(network, seed=0):
     for node in network.nodes:
         for blob in node.own_blobs:
             values = rng.uniform(-1, 1, blob.shape) / np.sqrt(blob.count / blob.shape[0])
-            values = values / 2 + 1 if blob.name in ("variance", "scale") else values
+            values = values / 2 + 1 if blob.name.endswith(("variance", "scale")) else values
             weights.tensors.setdefault(node.layer.index, {})[blob.name] = values.astype(np.float32)
     return weights
 

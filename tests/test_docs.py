@@ -30,6 +30,8 @@ def a_users_files():
     Path("photos").mkdir()
     for name in ("photo.jpg", "photos/a.jpg", "photos/b.jpg"):
         cv2.imwrite(name, cv2.imread(str(SCENE)))
+    Path("my.data").write_text("classes = 3\nnames = k.names")
+    Path("k.names").write_text("red\ngreen\nblue")
     Path("list.txt").write_text("photo.jpg")
     for source in TINY_FILES:
         shutil.copy(source, f"my{source.suffix}")

@@ -1,15 +1,17 @@
 import ast
 import os
+import subprocess
 from pathlib import Path
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 
 from darknet_py import Detector
 from darknet_py.boxes import to_corners
 from darknet_py.detection.nms import suppress
-from darknet_py.export import export
+from darknet_py.export.files import export
 from darknet_py.loading import load_model
 from tests.conformance import Case
 from tests.support import (
@@ -21,6 +23,7 @@ from tests.support import (
     TINY,
     TINY_FILES,
     assert_same_detections,
+    command,
     model_files,
     model_options,
     records,
@@ -30,7 +33,6 @@ from tests.support import (
 )
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-onnxruntime = pytest.importorskip("onnxruntime")
 
 
 def detections(detector, corners, scores, size):
@@ -151,3 +153,11 @@ def test_an_export_that_differs_from_its_source_takes_no_name(monkeypatch, tmp_p
     monkeypatch.setattr("darknet_py.folding.NORM_EPSILON", 0.5)
     assert "other results" in run("export", *TINY, "x.onnx", status=1).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_the_command_says_one_line_and_tells_ultralytics_that_the_size_is_fixed():
+    done = subprocess.run(command("export", *TINY, "m.onnx"), capture_output=True, text=True)
+    assert done.stderr == "Wrote m.onnx, and checked it against its source.\n"
+    session = onnxruntime.InferenceSession("m.onnx")
+    assert session.get_outputs()[0].shape == [None, 7, 160]  # a name there would say otherwise
+    assert len(session.run(None, {"images": np.zeros((5, 3, 64, 64), np.float32)})[0]) == 5

@@ -15,6 +15,24 @@ ONE_LINE = "import darknet_py.dnn; darknet_py.dnn.install()\n"
 LAYERS = """import cv2, json, sys
 net = cv2.dnn.readNet(*sys.argv[1:3])
 print(json.dumps([net.getLayerNames(), net.getUnconnectedOutLayers().tolist()]))"""
+DATA = TESTS.with_name("data")
+SURFACE = [
+    TESTS / "calls.txt",
+    *(DATA / "field-cases" / f"tiny.{suffix}" for suffix in ("cfg", "weights")),
+    *(DATA / f"sorter.{suffix}" for suffix in ("cfg", "weights")),
+    DATA / "field-cases" / "scene.png",
+]
+# Each class's members, with the keywords that the bindings' stubs give them, and the constants.
+BINDINGS = """import ast, cv2, json, pathlib
+stubs = ast.parse(pathlib.Path(cv2.__file__).with_name("dnn").joinpath("__init__.pyi").read_text())
+classes = {}
+for kind in ("Net", "Layer", "Model", "DetectionModel", "ClassificationModel"):
+    own = classes[kind] = {name: [] for name in dir(getattr(cv2.dnn, kind)) if name[0] != "_"}
+    for node in next(x for x in stubs.body if getattr(x, "name", "") == kind).body:
+        if isinstance(node, ast.FunctionDef) and node.name in own:
+            own[node.name] = sorted({*own[node.name], *(x.arg for x in node.args.args[1:])})
+constants = {name: value for name, value in vars(cv2.dnn).items() if isinstance(value, int)}
+print(json.dumps({"classes": classes, "constants": constants}))"""
 
 
 def output_of(python, code, *args):
@@ -38,6 +56,8 @@ def main(python, shared):
         name: {"layers": json.loads(output_of(python, LAYERS, *arguments(shared, name)))}
         for name in MODELS
     }
+    recorded["bindings"] = json.loads(output_of(python, BINDINGS))
+    recorded["calls"] = json.loads(output_of(python, (TESTS / "surface.py").read_text(), *SURFACE))
     for script in sorted(TESTS.glob("scripts/*.py")):
         for name in MODELS:
             recorded[name][script.stem] = output_of(

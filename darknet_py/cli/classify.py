@@ -41,7 +41,7 @@ def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> No
         rows = [[guess.label, f"{guess.confidence:.4f}"] for guess in guesses]
         return f"{frame.title}\n{table(rows, '<>', '  ')}"
 
-    feed, failures = Feed(list(sources)), Failures()
+    feed, failures = Feed.of_arguments(sources), Failures()
     work = partial(classify_in, names=detector.names, top=top)
     results = run_frames(feed, examiner_for(detector.engine, feed, work), describe)
     for text in without_errors(progress(results, feed.length), failures.report):

@@ -78,6 +78,7 @@ def command(
     """Find objects in pictures and videos.
 
     A SOURCE is a picture, a folder, a glob, a .txt list, a video, a camera's number or a URL.
+    - reads a list from standard input.
 
     \b
     Examples:
@@ -105,9 +106,8 @@ def detect(
         window = [stack.enter_context(closing(Viewer()))] if outputs.show else []
         watcher = Watcher(watch, settings.conf, outputs.style)
         searcher = _searcher(model, ray)
-        searcher.network.require_heads()
-        settings.class_ids(searcher.names)
-        feed = Feed(list(sources), outputs.folders, every=every)
+        settings.check(searcher.network, searcher.names)
+        feed = Feed.of_arguments(sources, outputs.folders, every)
         inputs: list[AnyPath] = [*model.inputs, *sources]
         recipe = partial(_recipe, model, searcher, settings, watch, every)
         # The window comes last, so that the picture at which it is closed is still written.

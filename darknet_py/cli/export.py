@@ -8,6 +8,7 @@ import click
 
 from darknet_py.cli.options import PATH, Model, check_output, force_option, model_files
 from darknet_py.cli.terminal import note
+from darknet_py.export.files import export, export_first_layers
 from darknet_py.extras import require
 
 
@@ -19,8 +20,9 @@ from darknet_py.extras import require
     type=click.Choice(["ultralytics", "boxes-confs", "raw"]),
     help="The outputs of an ONNX file.  [default: ultralytics]",
 )
+@click.option("--layers", type=int, metavar="N", help="Write only the first N, as a backbone.")
 @force_option
-def command(out: Path, model: Model, layout: str | None, force: bool) -> None:
+def command(out: Path, model: Model, layout: str | None, layers: int | None, force: bool) -> None:
     """Write a model as OUT.onnx, OUT.pt or OUT.weights.
 
     \b
@@ -29,11 +31,23 @@ def command(out: Path, model: Model, layout: str | None, force: bool) -> None:
     """
     check_output(out, model.inputs, force)
     network, weights = model.load()
-    require("torch")
-    from darknet_py.export import export
-
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
+    if layers is not None and layout is None:
+        export_first_layers(network, weights, out, layers)
+        note(f"Wrote {out}, with layers 0 to {layers - 1}.")
+        return
+    if layers is not None:
+        raise click.UsageError("Give either --layers or --layout, not both.")
+    if out.suffix.lower() == ".onnx":
+        require("torch")  # which sets its loggers' levels
+        logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's, about its own insides
-        export(network, weights, out, layout)
-    note(f"Wrote {out}, and checked it against its source.")
+        is_checked = export(network, weights, out, layout)
+    if is_checked:
+        note(f"Wrote {out}, and checked it against its source.")
+    else:
+        note(
+            f"Wrote {out}, but could not confirm it: on noise, its results differ from its "
+            "source's. In an xnor network, rounding alone can do that. Compare them on your own "
+            "pictures."
+        )

@@ -9,7 +9,7 @@ import click
 from darknet_py import zoo
 from darknet_py.cli.options import PATH, Size, json_option, size_option
 from darknet_py.cli.terminal import say, table
-from darknet_py.layers import Node
+from darknet_py.layers import INPUT, Node
 from darknet_py.network import Network, parse_cfg
 from darknet_py.weights import read_weights, weights_bytes
 
@@ -55,11 +55,8 @@ def _facts(network: Network) -> dict[str, Any]:
             {
                 "layer": head.index,
                 "type": head.kind,
-                "grid": [
-                    network.nodes[head.index].shape.width,
-                    network.nodes[head.index].shape.height,
-                ],
-                "anchors": head.own_anchors.astype(float).round(5).tolist(),
+                "grid": head.grid(network.nodes[head.index].shape),
+                "anchors": head.own_anchors.astype(float).round(5).tolist() * head.reads_by_cell,
             }
             for head in network.heads
         ],
@@ -80,12 +77,13 @@ def _facts(network: Network) -> dict[str, Any]:
 
 def _detail(node: Node) -> str:
     layer, words = node.layer, []
-    if layer.inputs != (layer.index - 1,):
+    if layer.inputs not in ((layer.index - 1,), (INPUT,)):
         words.append("from " + ",".join(map(str, layer.inputs)))
     for key in ("size", "stride", "groups", "dilation", "activation"):
         value = getattr(layer, key, None)
         if value not in (None, "linear") and (value != 1 or key == "size"):
             words.append(str(value) if key == "activation" else f"{key} {value}")
+    words += [key for key in ("xnor", "binary") if getattr(layer, key, False)]
     return ", ".join(words)
 
 
@@ -106,12 +104,14 @@ def _describe(network: Network, facts: dict[str, Any]) -> str:
         anchors = " ".join(f"{w:g}x{h:g}" for w, h in head["anchors"])
         grid = "x".join(map(str, head["grid"]))
         lines.append(
-            f"Head: [{head['type']}] at layer {head['layer']}, {grid} cells, anchors {anchors}"
+            f"Head: [{head['type']}] at layer {head['layer']}, {grid} cells"
+            + f", anchors {anchors}" * bool(anchors)
         )
+    kind = "recurrent " * bool(network.memory) + ("detector" if network.heads else "classifier")
     return "\n".join(
         [
             *lines,
-            f"A {'detector' if network.heads else 'classifier'}: input {network.shape}, "
+            f"A {kind}: input {network.shape}, "
             f"classes={network.classes}, {network.parameters:,} parameters, "
             f"{network.bflops:.3f} BFLOPs.",
             f"Its weights file has {facts['weights_bytes']:,} bytes, "

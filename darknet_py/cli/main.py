@@ -9,6 +9,8 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
@@ -44,9 +46,14 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"darknet_py.cli.{name}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["words"] = list(args)
+        with _in_our_words(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), _in_our_words(ctx):
                 warnings.simplefilter("default", DarknetWarning)
                 # We have a limit of our own, and a 108-megapixel phone is no attack.
                 warnings.filterwarnings("ignore", "Image size .* decompression bomb")
@@ -57,14 +64,27 @@ class _Commands(click.Group):
             return result
         except DarknetError as error:
             _fail(error, 2 if isinstance(error, UsageError) else 1)
-        except click.UsageError as error:  # it quotes the arguments
-            raise click.UsageError(presentable(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             sys.exit(130)  # before click takes it for an ordinary failure; `start` words it
         except MemoryError:
             _fail("Out of memory. Try a smaller --size or --batch, or fewer --threads.", 1)
         except OSError as error:
             _fail(_explain(error), 1)
+
+
+@contextmanager
+def _in_our_words(ctx: click.Context) -> Iterator[None]:
+    """Take the secrets out of click's messages, which quote arguments, and help Darknet's users."""
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        from darknet_py.cli.darknet_words import advice_for
+
+        advice = advice_for(ctx.meta["words"])
+        message = advice if "\n" in advice else f"{error.format_message()} {advice}".strip()
+        raise click.UsageError(presentable(message), error.ctx) from None
 
 
 def _explain(error: OSError) -> str:

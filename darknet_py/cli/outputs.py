@@ -132,8 +132,8 @@ class Outputs:
             lock = real.with_name(fitting_name(f".{real.name}", ".lock"))
             stack.enter_context(holding(lock, f"{path}: another run is writing it. Let that end."))
         if journal and self.resume and journal.path.exists():
-            if any(media.is_camera for media in feed.known):
-                raise click.UsageError("--resume works on files, not on cameras.")
+            if any(media.is_camera for media in feed.known) or not isinstance(feed.entries, list):
+                raise click.UsageError("--resume works on files, not on cameras or a piped list.")
             note(f"Resuming after {plural(journal.resume(feed), 'picture')}.")
         elif journal:
             check_output(journal.path, (), self.force, " or --resume")

@@ -25,8 +25,8 @@ _NOTHING = ("", "~", "null", "None")
 class Description:
     """Its paths are looked for when they are needed, since files often name a split they lack."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: AnyPath) -> None:
+        self.path = Path(path)
         self._finder = PathFinder(path)
         self._written: dict[str, list[str]] = {}
         self._lines: dict[str, int] = {}
@@ -72,14 +72,18 @@ class Description:
 
 
 class DataFile(Description):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: AnyPath) -> None:
         super().__init__(path)
         text = read_text(path, "a .data file", limits.SMALL_TEXT_BYTES)
         options = read_sections(text, str(path))[0].options
-        self._keys = list(options)
+        self._keys, self._options = list(options), options
         for key, option in options.items():
             if split_of(key) or key in ("names", "labels", "difficult"):
                 self._written[key], self._lines[key] = [option.text], option.line
+
+    @property
+    def classes(self) -> int | None:
+        return self._options["classes"].integer() if "classes" in self._options else None
 
 
 class YamlFile(Description):

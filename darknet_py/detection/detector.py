@@ -16,12 +16,13 @@ from darknet_py.counting.watching import Watch, Watcher
 from darknet_py.detection.examining import Guess, Loaded, classify_in, detect_in, examiner_for
 from darknet_py.detection.loop import run_frames, without_errors
 from darknet_py.detection.settings import Classes, Settings
-from darknet_py.engines.base import Engine, Runtime, input_for, load_for
+from darknet_py.engines.base import Engine, Runtime, State, input_for, load_for
 from darknet_py.engines.table import open_engine
 from darknet_py.errors import DarknetError, UsageError, checking_keywords
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.loading import Names, Structure, open_model
+from darknet_py.network import check_state
 from darknet_py.results.detections import Detections
 from darknet_py.results.style import Style
 from darknet_py.sources.feed import Feed, Source, spread_over
@@ -108,13 +109,19 @@ class Detector:
             threads=threads,
         )
 
-    def forward(self, batch: ArrayLike | Tensor) -> list[Floats]:
-        """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities."""
+    def forward(self, batch: ArrayLike | Tensor, state: State | None = None) -> list[Floats]:
+        """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities.
+
+        A recurrent network keeps its memory in `state` between calls. Without it, that is zero.
+        """
         images = np.asarray(batch.detach().cpu().float() if is_tensor(batch) else batch, np.float32)
         if images.shape[1:] != self.network.shape or not len(images):
             expected = ", ".join(map(str, self.network.shape))
             raise UsageError(f"Expected a batch of shape (B, {expected}), but got {images.shape}.")
-        return self.engine.forward(images)
+        for key, shape in self.network.memory.items():
+            if state and key in state:
+                check_state(key, state[key].shape, (len(images), *shape))
+        return self.engine.forward(images, state)
 
     @checking_keywords
     def detect(
@@ -136,8 +143,8 @@ class Detector:
         A list or a batch of pictures gives a list. An array is BGR, unless `rgb` is set. Settings
         explains the other options.
         """
-        self.network.require_heads()
         settings = Settings(conf, iou, letterbox, classes, agnostic_nms, soft_nms, clip, tile)
+        settings.check(self.network, self.names)
         return self._ask(picture, rgb, partial(detect_in, names=self.names, settings=settings))
 
     @checking_keywords
@@ -167,9 +174,8 @@ class Detector:
         An iterator is read on your thread, one picture for each result. With `batch`, another
         thread reads ahead. `every`, `region`, `track` and `line` are as the command's options.
         """
-        self.network.require_heads()
         settings = Settings(conf, iou, letterbox, classes, agnostic_nms, soft_nms, clip, tile)
-        settings.class_ids(self.names)  # a mistyped class is refused before any work
+        settings.check(self.network, self.names)
         if batch is not None and batch < 1:
             raise UsageError(f"batch is 1 or more, not {batch}.")
         watch = Watch(Region.several(region), track, Line.several(line))
@@ -203,7 +209,7 @@ class Detector:
     ) -> R | list[R]:
         if is_batch(given):
             feed = Feed([single_frame(one, rgb, index) for index, one in enumerate(given)])
-            examiner = examiner_for(self.engine, feed, work)
+            examiner = examiner_for(self.engine, feed, work, as_stills=True)
             return list(without_errors(run_frames(feed, examiner, lambda frame, result: result)))
         frame = single_frame(given, rgb)
         return work(self.engine, [(frame, load_for(self.network, frame.picture))])[0]

@@ -12,18 +12,20 @@ import numpy as np
 
 from darknet_py.arrays import Pixels
 from darknet_py.boxes import scale_of
+from darknet_py.decoding import NumpyMath
 from darknet_py.detection.loop import Examiner
 from darknet_py.detection.search import search
 from darknet_py.detection.settings import Settings
 from darknet_py.detection.tiling import search_tiles
-from darknet_py.engines.base import Engine, fit_for, load_for
+from darknet_py.engines.base import Engine, Remembering, fit_for, load_for
 from darknet_py.errors import DarknetError
 from darknet_py.formats.pictures import with_channels
+from darknet_py.layers.simple import Softmax
 from darknet_py.network import Network
 from darknet_py.results.detections import Detections
 from darknet_py.results.originals import Kept, remember
 from darknet_py.sources.feed import Feed
-from darknet_py.sources.frames import Frame
+from darknet_py.sources.frames import Frame, PerSource
 
 R = TypeVar("R")
 Loaded = tuple[Frame, Pixels]
@@ -73,10 +75,16 @@ def examiner_for(
     feed: Feed,
     work: Callable[[Engine, Sequence[Loaded]], Sequence[R]],
     batch: int | None = None,
+    as_stills: bool = False,
 ) -> Examiner[R]:
-    """Decode a feed's frames and give them to `work`, at the pace that suits the engine."""
+    """Decode a feed's frames and give them to `work`, at the pace that suits the engine.
+
+    A recurrent network takes each source's frames in order, unless they are to count `as_stills`.
+    """
     length = feed.length if feed.reads_ahead else 1
-    engine = engine.for_run(length)
+    remembers = bool(engine.network.memory) and not as_stills
+    engine = engine.for_run(1 if remembers else length)
+    memories: PerSource[Engine] = PerSource()
 
     def examine(frames: Sequence[Frame]) -> Sequence[R | DarknetError]:
         loaded = None
@@ -84,6 +92,8 @@ def examiner_for(
             loaded = [
                 (frame, load_for(engine.network, frame.picture, frame.source)) for frame in frames
             ]
+            if remembers:
+                return work(memories.get(frames[0], lambda: Remembering(engine)), loaded)
             return work(engine, loaded)
         except DarknetError as error:
             if len(frames) > 1:  # find the picture that it is about
@@ -91,6 +101,8 @@ def examiner_for(
             # A decoder has named the picture already.
             return [type(error)(f"{frames[0].title or 'A picture'}: {error}") if loaded else error]
 
+    if remembers:
+        return Examiner(examine, int(length > 1))
     return Examiner(examine, engine.workers * (length > 1), batch or engine.batch)
 
 
@@ -125,7 +137,10 @@ def classify_in(
 ) -> list[list[Guess]]:
     pictures = [with_channels(pixels, engine.network.channels) for _, pixels in frames]
     (outputs,) = engine.outputs(pictures, [fit_for(engine.network, one) for one in pictures])
+    last, shares = engine.network.outputs[0].layer, outputs.reshape(len(pictures), -1)
+    if isinstance(last, Softmax) and last.tree:
+        shares = last.tree.from_the_root(NumpyMath(), shares)
     return [
         [Guess(n, names[n], float(row[n])) for n in np.argsort(-row, kind="stable")[:top].tolist()]
-        for row in outputs.reshape(len(pictures), -1)
+        for row in shares
     ]

@@ -51,6 +51,7 @@ def search(
 def select(head: Head, rows: Floats, fit: Fit, settings: Settings, wanted: Indices | None) -> Boxes:
     """Threshold and suppress. The boxes come back as fractions of the picture."""
     fractions = fit.to_fractions(rows[:, :4])
+    np.maximum(fractions[:, 2:], 0, out=fractions[:, 2:])  # YOLOv1's sizes can be negative
     scores = head.scores(rows)
     passes = (scores > settings.conf) & (np.abs(fractions) < _WILDEST_BOX).all(1, keepdims=True)
     if wanted is not None:

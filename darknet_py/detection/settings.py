@@ -10,6 +10,7 @@ import numpy as np
 
 from darknet_py.arrays import Indices
 from darknet_py.errors import UsageError, suggest
+from darknet_py.network import Network
 
 Classes: TypeAlias = "Iterable[str | int] | str | int | None"
 
@@ -31,6 +32,16 @@ class Settings:
                 raise UsageError(f"{name} is a fraction from 0 to 1, such as 0.25, not {value}.")
         if self.classes is not None:  # a generator could be read only once
             object.__setattr__(self, "classes", _listed(self.classes))
+
+    def check(self, network: Network, names: Sequence[str]) -> None:
+        """Refuse, before any work, what this model cannot do."""
+        network.require_heads()
+        self.class_ids(names)
+        if self.tile and network.memory:
+            raise UsageError(
+                f"{network.path}: is recurrent, and its state cannot be kept across tiles. "
+                "Leave tiling off, and try a larger --size."
+            )
 
     def class_ids(self, names: Sequence[str]) -> Indices | None:
         """The classes to keep, or None for all."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from darknet_py.decoding import likely_rows
 from darknet_py.fitting import Fit
 from darknet_py.formats.pictures import Picture, load_picture, with_channels
 from darknet_py.network import Network
+
+T = TypeVar("T")
+State = dict[str, Floats]  # what a recurrent network keeps between frames
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Engine(ABC):
     batch = 1  # pictures that each should hand it at a time
 
     @abstractmethod
-    def forward(self, batch: Floats) -> list[Floats]:
+    def forward(self, batch: Floats, state: State | None = None) -> list[Floats]:
         """As DarknetGraph, in NumPy arrays."""
 
     def for_run(self, pictures: float) -> Engine:
@@ -54,6 +58,29 @@ class Engine(ABC):
         """For each picture, the decoded rows whose objectness lets a score pass `conf`."""
         heads = self.outputs(pictures, fits)
         return [likely_rows(self.network, raws, conf) for raws in zip(*heads, strict=True)]
+
+
+class Remembering(Engine):
+    """A recurrent network's engine, for the frames of one source, one at a time and in order."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.network, self.runtime, self._engine = engine.network, engine.runtime, engine
+        self._state: State = {}
+
+    def forward(self, batch: Floats, state: State | None = None) -> list[Floats]:
+        return self._engine.forward(batch, self._state if state is None else state)
+
+
+def one_by_one(
+    run: Callable[[T, State], tuple[list[Floats], State]], items: Iterable[T], state: State | None
+) -> list[Floats]:
+    """Serve a batch with `run`, which takes one item and its state, and gives both anew."""
+    given = state or {}
+    each = [run(item, {k: v[n : n + 1] for k, v in given.items()}) for n, item in enumerate(items)]
+    outputs, kept = zip(*each, strict=True)
+    if state is not None:
+        state.update({key: np.concatenate([one[key] for one in kept]) for key in kept[0]})
+    return outputs[0] if len(each) == 1 else list(map(np.concatenate, zip(*outputs, strict=True)))
 
 
 def load_for(network: Network, picture: Picture, name: str = "") -> Pixels:

@@ -113,6 +113,12 @@ def open_engine(network: Network, weights: Weights, runtime: Runtime) -> Engine:
     """Make an engine. It keeps no reference to `weights`, and leaves them as they are."""
     chosen = resolve(runtime)
     runtime = replace(runtime, device=chosen.device)
+    if chosen.precision != "fp32" and network.last_xnor is not None:
+        raise UsageError(f"{network.path}: has xnor layers, whose signs need fp32.")
+    if chosen.precision == "int8" and network.memory:
+        raise UsageError(
+            f"{network.path}: is recurrent, and its state cannot be calibrated for int8."
+        )
     if not gains(network, runtime):
         warn(
             f"On this {chosen.device}, the model would gain nothing from {chosen.precision}, "

@@ -31,12 +31,12 @@ class PathFinder:
         self._drops: set[str] = set()
 
     def as_written(self, written: str) -> str | None:
-        places = (_joined(home, _tidied(written)) for home in self._homes)
+        places = (_joined(home, tidied(written)) for home in self._homes)
         return next(filter(os.path.exists, places), None)
 
     def find(self, written: str) -> str:
         """Return where a path leads or, if nowhere, where it should have."""
-        text = _tidied(written)
+        text = tidied(written)
         if found := self.as_written(written):
             self._whole.add(found)
             self._claim(found, text, self._spellings.get(found, text))
@@ -79,7 +79,7 @@ class PathFinder:
             )
 
 
-def _tidied(written: str) -> str:
+def tidied(written: str) -> str:
     text = os.fsdecode(written.encode(errors="surrogateescape"))  # for an ASCII locale
     return os.path.expanduser(text.strip('"').replace("\\", "/"))
 

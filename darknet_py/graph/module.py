@@ -24,8 +24,9 @@ class LayerModule(Parts):
         super().__init__(node, owner)
         self.layer = node.layer
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        output: Tensor = self.layer.forward(TorchOps(self, inputs[0]), *inputs)
+    def forward(self, *inputs: Tensor, state: dict[str, Tensor] | None = None) -> Tensor:
+        ops = TorchOps(self, inputs[0], {} if state is None else state)
+        output: Tensor = self.layer.forward(ops, *inputs)
         return output
 
     def extra_repr(self) -> str:
@@ -56,10 +57,16 @@ class DarknetGraph(nn.Module):
     ) -> DarknetGraph:
         return cls(parse_cfg(path, width=width, height=height))
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities."""
-        outputs = self.network.run(images, lambda node, xs: self.layers[node.layer.index](*xs))
-        return [self.network.as_result(output) for output in outputs]
+    def forward(self, images: Tensor, state: dict[str, Tensor] | None = None) -> list[Tensor]:
+        """Map (B, C, H, W) in 0..1 to each head's input, or to a classifier's probabilities.
+
+        A recurrent network keeps its memory in `state` between calls. Without it, that is zero.
+        """
+
+        def step(node: Node, inputs: list[Tensor]) -> Tensor:
+            return self.layers[node.layer.index](*inputs, **{"state": state} if node.memory else {})
+
+        return [self.network.as_result(output) for output in self.network.run(images, step)]
 
     def decode(self, heads: Sequence[Tensor]) -> Tensor:
         """Return (B, N, 5 + classes): cx, cy, w, h in input pixels, objectness and class values.
@@ -112,13 +119,13 @@ class DarknetGraph(nn.Module):
 
 def split_anchors(head: Head, raw: Tensor) -> Tensor:
     """View a head's input as (B, rows, columns, anchors, entries)."""
-    return head.split_anchors(raw.permute(0, 2, 3, 1))
+    return head.by_anchor(TorchMath(raw), raw)
 
 
 def decode_map(head: Head, raw: Tensor, size: Pair) -> Tensor:
     """Decode every anchor of every cell, to (B, rows, columns, anchors, 5 + classes)."""
     entries = split_anchors(head, raw).float()  # half precision cannot tell nearby pixels apart
-    math, grid = TorchMath(entries), (raw.shape[3], raw.shape[2])
+    math, grid = TorchMath(entries), (entries.shape[2], entries.shape[1])
     cells, anchors = math.constant(head.cells(grid)), math.constant(head.own_anchors)
     decoded: Tensor = head.decode(math, entries, cells, anchors, grid, size)
     return decoded

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from darknet_py.arrays import Floats, Pair
 from darknet_py.graph.parts import Parts
+from darknet_py.network import check_state
 
 
 @cache
@@ -47,9 +48,20 @@ class TorchMath:
 
 
 class TorchOps(TorchMath):
-    def __init__(self, parts: Parts, like: Tensor) -> None:
+    def __init__(self, parts: Parts, like: Tensor, state: dict[str, Tensor]) -> None:
         super().__init__(like)
-        self.parts = parts
+        self.parts, self.state = parts, state
+
+    def recall(self, name: str) -> Tensor:
+        key = self.parts.node.state_key(name)
+        shape = self.like.shape[0], self.parts.node.memory[key].channels, *self.like.shape[2:]
+        if key not in self.state:
+            return self.like.new_zeros(shape)
+        check_state(key, self.state[key].shape, shape)
+        return self.state[key]
+
+    def keep(self, name: str, x: Tensor) -> None:
+        self.state[self.parts.node.state_key(name)] = x
 
     def stored(self, name: str) -> Tensor:
         return self.parts.tensor(name)
@@ -86,6 +98,15 @@ class TorchOps(TorchMath):
         if kind == "max":
             return x.amax(list(axes), keepdim=True)
         return (x.mean if kind == "mean" else x.sum)(list(axes), keepdim=True)
+
+    def step(self, x: Tensor) -> Tensor:
+        return (x > 0).to(x.dtype)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        return a @ b
+
+    def power(self, x: Tensor, exponent: float) -> Tensor:
+        return x.pow(exponent)
 
     def upsample(self, x: Tensor, factor: int) -> Tensor:
         # The exact mode samples the middle of each pixel, so no factor can round to a neighbour.

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
+from darknet_py.folding import binarized
 from darknet_py.layers import Node
 from darknet_py.layers.convolution import NORM_EPSILON, Convolution
 
@@ -25,7 +27,7 @@ class Parts(nn.Module):
 
     def __init__(self, node: Node, owner: Parts | None) -> None:
         super().__init__()
-        self.norm = None
+        self.node, self.norm = node, None
         self._places: dict[str, str] = {}
         if node.layer.normalizes:
             self.norm = nn.BatchNorm2d(node.shape.channels, NORM_EPSILON)
@@ -67,5 +69,15 @@ class Parts(nn.Module):
 
     def convolve(self, x: Tensor, name: str) -> Tensor:
         holder = self.get_submodule(name)
-        x, norm = holder.get_submodule("conv")(x), getattr(holder, "norm", None)
+        norm = getattr(holder, "norm", None)
+        if self.node.convolutions[name].binary:
+            # Darknet takes the signs after folding, which differs for a weight of exactly 0.
+            window = self.node.convolutions[name].window
+            way = 1 if norm is None else norm.weight.sign().view(-1, 1, 1, 1)
+            kernel, bias = binarized(self.conv.weight * way) * way, self.conv.bias
+            x = F.conv2d(
+                x, kernel, bias, window.stride, window.padding, window.dilation, window.groups
+            )
+        else:
+            x = holder.get_submodule("conv")(x)
         return x if norm is None else norm(x)

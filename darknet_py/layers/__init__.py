@@ -1,6 +1,6 @@
 """One frozen dataclass per cfg section: its keys, output shape, stored tensors and arithmetic."""
 
-from darknet_py.layers import heads, joins, pooling, resampling, simple, trainable
+from darknet_py.layers import heads, joins, local, pooling, recurrent, resampling, simple, trainable
 from darknet_py.layers.base import INPUT, SECTIONS, Layer, Node, Shape
 from darknet_py.layers.heads import Head
 
@@ -13,7 +13,9 @@ __all__ = [
     "Shape",
     "heads",
     "joins",
+    "local",
     "pooling",
+    "recurrent",
     "resampling",
     "simple",
     "trainable",

@@ -194,6 +194,8 @@ class Layer(Keyed):
     computes: ClassVar[bool] = True
     # True for a section with a batch norm of its own, apart from any convolution.
     normalizes: ClassVar[bool] = False
+    # False for a section that our training has no start or no gradient for.
+    can_be_trained: ClassVar[bool] = True
 
     dontload: bool = flag()
     dontloadscales: bool = flag()
@@ -208,8 +210,21 @@ class Layer(Keyed):
         """The layer whose tensors this one uses."""
         return self.index
 
+    @property
+    def keeps_activated(self) -> tuple[int, ...]:
+        """The layers whose activation Darknet keeps for this one's sake, despite `bin_output`."""
+        return ()
+
+    def among(self, layers: Sequence[Layer]) -> Layer:
+        """The layer as Darknet runs it in this company. This is called once, on reading."""
+        return self
+
     def output_shape(self, *sources: Shape) -> Shape:
         return sources[0]
+
+    def memory(self, *sources: Shape) -> dict[str, Shape]:
+        """The maps that `forward` recalls from the frame before, and keeps for the next."""
+        return {}
 
     def convolutions(self, *sources: Shape) -> list[Convolution]:
         """The convolutions that `forward` asks its ops to apply."""
@@ -261,6 +276,15 @@ class Node:
     @cached_property
     def blobs(self) -> list[Blob]:
         return self.layer.stored(*self.sources)
+
+    @cached_property
+    def memory(self) -> dict[str, Shape]:
+        """By their keys in a network's state."""
+        own = self.layer.memory(*self.sources)
+        return {self.state_key(name): shape for name, shape in own.items()}
+
+    def state_key(self, name: str) -> str:
+        return f"{name}{self.layer.index}"
 
     @property
     def own_blobs(self) -> list[Blob]:

@@ -30,6 +30,7 @@ class Convolution:
     window: Window = Window()
     normalized: bool = False
     name: str = ""  # tells a layer's convolutions apart, if it has several
+    binary: bool = False  # each filter counts as its signs, times its mean magnitude
 
     def tensor(self, role: str) -> str:
         """The stored name of its "kernel", "bias", "scale", "mean" or "variance"."""

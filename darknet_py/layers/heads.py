@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -14,10 +14,20 @@ from darknet_py import limits
 from darknet_py.arrays import Floats, Pair
 from darknet_py.errors import DarknetError, suggest, warn
 from darknet_py.formats.cfg import Option
-from darknet_py.formats.names import read_tree
-from darknet_py.formats.paths import PathFinder
-from darknet_py.layers.base import Layer, Node, aside, choice, flag, integer, key, number, section
+from darknet_py.layers.base import (
+    Layer,
+    Node,
+    Shape,
+    aside,
+    choice,
+    flag,
+    integer,
+    key,
+    number,
+    section,
+)
 from darknet_py.layers.ops import Math, Tensor
+from darknet_py.layers.tree import Tree
 
 _NMS_KINDS = ("default", "greedynms", "diounms", "cornersnms")
 
@@ -27,21 +37,6 @@ def _read_nms_kind(option: Option, index: int) -> str:
         return option.word
     warn(f"{option.error('is unknown, so plain IoU is used.')}{suggest(option.word, _NMS_KINDS)}")
     return "default"
-
-
-@dataclass(frozen=True)
-class Tree:
-    """Each class's parent, or -1 for a root."""
-
-    parents: tuple[int, ...] = field(repr=False)
-    file: str = field(compare=False)
-
-    @classmethod
-    def read(cls, option: Option, index: int) -> Tree:
-        return cls(read_tree(PathFinder(option.path).find(option.text)), option.text)
-
-    def __str__(self) -> str:
-        return self.file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +51,8 @@ class Head(Layer):
         "dets_for_track dets_for_show track_ciou_norm "
     )
     objectness_entry: ClassVar[int] = 4
+    # False for a head whose values are laid out otherwise, and whose input has one size only.
+    reads_by_cell: ClassVar[bool] = True
 
     classes: int = integer(20)
     num: int = integer(1)
@@ -136,8 +133,13 @@ class Head(Layer):
         columns, rows = (np.arange(n, dtype=np.float32) for n in grid)
         return np.stack(np.meshgrid(columns, rows), -1)[:, :, None]
 
-    def split_anchors(self, cells: Tensor) -> Tensor:
-        """View (..., channels) as (..., anchors, entries)."""
+    def grid(self, source: Shape) -> Pair:
+        """Its columns and rows."""
+        return source.width, source.height
+
+    def by_anchor(self, ops: Math, raw: Tensor) -> Tensor:
+        """Arrange (..., channels, height, width) as (..., rows, columns, anchors, entries)."""
+        cells = raw.swapaxes(-3, -2).swapaxes(-2, -1)
         return cells.reshape(*cells.shape[:-1], len(self.used_anchors), self.entries)
 
     def objectness_floor(self, conf: float) -> float:
@@ -241,31 +243,26 @@ class Region(Head):
 
     ignored = Head.ignored + (
         "bias_match rescore absolute log sqrt object_scale noobject_scale class_scale coord_scale "
-        "mask_scale"
+        "mask_scale background"
     )
-    unsupported = "classfix background"
 
     coords: int = integer(4)
     softmax: bool = flag()
+    classfix: int = key(lambda option, index: option.integer(), 0)
     tree: Tree | None = key(Tree.read, None)
     thresh: float | DarknetError = aside(Option.number, 0.001)
 
-    @property
-    def parents(self) -> tuple[int, ...]:
-        return self.tree.parents if self.tree else ()
-
     def check(self, node: Node, earlier: Sequence[Node]) -> None:
-        if self.coords != 4:
-            raise self.error(f"coords={self.coords} is not supported. A box has 4.", "coords")
-        if self.tree and len(self.parents) != self.classes:
+        _check_coords(self, self.coords)
+        if self.tree and len(self.tree.parents) != self.classes:
             raise self.error(
-                f"the tree has {len(self.parents)} lines, but classes={self.classes}.", "tree"
+                f"the tree has {len(self.tree.parents)} lines, but classes={self.classes}.", "tree"
             )
         super().check(node, earlier)
 
     def objectness_floor(self, conf: float) -> float:
         # A raw class value can be above 1, and so lift a low objectness over the threshold.
-        return super().objectness_floor(conf) if self.softmax or self.parents else -math.inf
+        return super().objectness_floor(conf) if self.softmax or self.tree else -math.inf
 
     def box(
         self, ops: Math, raw: Tensor, cells: Tensor, anchors: Tensor, stride: Tensor
@@ -275,28 +272,84 @@ class Region(Head):
 
     def confidences(self, ops: Math, raw: Tensor) -> Tensor:
         values = raw[..., 5:]
-        if self.parents:
-            values = self._walk_tree(ops, values)
+        if self.tree:
+            values = self.tree.from_the_root(ops, self.tree.among_siblings(ops, values))
         elif self.softmax:
             values = ops.softmax(values, -1)
         return ops.concat([ops.sigmoid(raw[..., 4:5]), values], -1)
 
-    def _walk_tree(self, ops: Math, logits: Tensor) -> Tensor:
-        """Take a softmax among siblings, then multiply along the path from the root."""
-        parents = np.array(self.parents)
-        ends = [*np.flatnonzero(np.diff(parents)) + 1, len(parents)]
-        runs = [ops.softmax(logits[..., a:b], -1) for a, b in zip([0, *ends], ends, strict=False)]
-        # A last column of ones stands above the roots, whose parent is -1.
-        values = ops.concat([*runs, runs[0][..., :1] * 0 + 1], -1)
-        above = np.append(parents, -1)
-        while (above >= 0).any():  # each round doubles the length of path that is covered
-            values, above = values * values[..., above], above[above]
-        return values[..., :-1]
-
     def scores(self, rows: Tensor) -> Tensor:
-        if not self.parents:
-            return super().scores(rows)
-        # Only the deepest likely class is named, and objectness does not scale it.
-        likely = rows[:, 5:] > 0.5
-        deepest = likely & (np.cumsum(likely[:, ::-1], axis=1)[:, ::-1] == 1)
-        return rows[:, 5:] * deepest
+        if self.tree:  # only the deepest likely class is named, and objectness does not scale it
+            likely = rows[:, 5:] > 0.5
+            scores = rows[:, 5:] * (likely & (np.cumsum(likely[:, ::-1], axis=1)[:, ::-1] == 1))
+        else:
+            scores = super().scores(rows)
+        return scores * (rows[..., 4:5] >= 0.5) if self.classfix == -1 else scores
+
+
+@section("detection")
+@dataclass(frozen=True, kw_only=True)
+class Detection(Head):
+    """The YOLOv1 head. It reads its input flat, as three blocks, and applies no sigmoid."""
+
+    ignored = Head.ignored + (
+        "rescore forced reorg object_scale noobject_scale class_scale coord_scale"
+    )
+    reads_by_cell = False
+
+    classes: int = integer(1)
+    coords: int = integer(1)
+    side: int = integer(7)
+    sqrt: bool = flag()
+    softmax: bool = flag()
+    anchors: tuple[float, ...] = ()  # no key here
+
+    @property
+    def channels(self) -> int:
+        return self.side**2 * (self.classes + 5 * self.num)
+
+    @cached_property
+    def own_anchors(self) -> Floats:
+        """Each box is measured against the whole grid."""
+        return np.full((self.num, 2), self.side, np.float32)
+
+    def remark(self) -> None:
+        pass
+
+    def check(self, node: Node, earlier: Sequence[Node]) -> None:
+        _check_coords(self, self.coords)
+        if node.shape.size != self.channels:
+            raise self.error(
+                f"[detection] needs {self.channels:,} values, that is side * side * (classes + 5 * "
+                f"num), but gets {node.shape.size:,}. Set output={self.channels} before it."
+            )
+
+    def grid(self, source: Shape) -> Pair:
+        return self.side, self.side
+
+    def by_anchor(self, ops: Math, raw: Tensor) -> Tensor:
+        lead, cells = tuple(raw.shape[:-3]), (self.side, self.side)
+        flat, first = raw.reshape(*lead, self.channels), self.side**2 * self.classes
+        second = first + self.side**2 * self.num
+        classes = flat[..., :first].reshape(*lead, *cells, 1, self.classes)
+        objectness = flat[..., first:second].reshape(*lead, *cells, self.num, 1)
+        boxes = flat[..., second:].reshape(*lead, *cells, self.num, 4)
+        return ops.concat([boxes, objectness, ops.concat([classes] * self.num, -2)], -1)
+
+    def objectness_floor(self, conf: float) -> float:
+        return -math.inf  # two negative factors give a positive score
+
+    def box(
+        self, ops: Math, raw: Tensor, cells: Tensor, anchors: Tensor, stride: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        shares = raw[..., 2:4] * raw[..., 2:4] if self.sqrt else raw[..., 2:4]
+        return (raw[..., :2] + cells) * stride, shares * anchors * stride
+
+    def confidences(self, ops: Math, raw: Tensor) -> Tensor:
+        values = ops.softmax(raw[..., 5:], -1) if self.softmax else raw[..., 5:]
+        return ops.concat([raw[..., 4:5], values], -1)
+
+
+def _check_coords(head: Head, coords: int) -> None:
+    if coords != 4:
+        raise head.error(f"coords={coords} is not supported. A box has 4: set coords=4.", "coords")

@@ -31,6 +31,10 @@ class Route(Layer):
     def inputs(self) -> tuple[int, ...]:
         return self.layers
 
+    @property
+    def keeps_activated(self) -> tuple[int, ...]:
+        return self.inputs
+
     def output_shape(self, *sources: Shape) -> Shape:
         if len({source[1:] for source in sources}) > 1:
             raise _misfit(self, sources, "inputs of one width and height", "layers")
@@ -64,6 +68,10 @@ class Shortcut(Layer):
     @property
     def inputs(self) -> tuple[int, ...]:
         return (self.index - 1, *self.layers)
+
+    @property
+    def keeps_activated(self) -> tuple[int, ...]:
+        return self.inputs[:2]
 
     def output_shape(self, *sources: Shape) -> Shape:
         if self.weights_type != "none" and self.weights_normalization == "none":
@@ -130,6 +138,10 @@ class Gate(Layer):
     @property
     def inputs(self) -> tuple[int, ...]:
         return (self.source, self.index - 1)
+
+    @property
+    def keeps_activated(self) -> tuple[int, ...]:
+        return self.inputs
 
     def gate_shape(self, features: Shape) -> Shape:
         return features

@@ -30,6 +30,12 @@ class Ops(Math, Protocol):
     def convolve(self, x: Tensor, name: str = "") -> Tensor:
         """Apply the layer's convolution of this name, with its batch norm or its bias."""
 
+    def recall(self, name: str) -> Tensor:
+        """One map of the layer's `memory`, as the frame before left it, or else zeros."""
+
+    def keep(self, name: str, x: Tensor) -> None:
+        """Leave it for the next frame."""
+
     def normalize(self, x: Tensor) -> Tensor:
         """Apply the batch norm of a layer that `normalizes`."""
 
@@ -44,6 +50,11 @@ class Ops(Math, Protocol):
     def reduce(self, kind: Literal["max", "mean", "sum"], x: Tensor, axes: Sequence[int]) -> Tensor:
         """Reduce these axes to length 1."""
 
+    def step(self, x: Tensor) -> Tensor:
+        """1 where it is above 0, and 0 elsewhere."""
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor: ...
+    def power(self, x: Tensor, exponent: float) -> Tensor: ...
     def upsample(self, x: Tensor, factor: int) -> Tensor: ...
     def permute(self, x: Tensor, order: Sequence[int]) -> Tensor: ...
     def clamp(self, x: Tensor, low: float, high: float) -> Tensor: ...

@@ -1,4 +1,4 @@
-"""Sections with kernels and batch norm."""
+"""Sections with kernels, batch norm and other stored values."""
 
 from __future__ import annotations
 
@@ -8,7 +8,17 @@ from dataclasses import dataclass, replace
 from darknet_py.formats.weights import Blob
 from darknet_py.layers import base
 from darknet_py.layers.activations import ACTIVATIONS
-from darknet_py.layers.base import Layer, Node, Shape, flag, integer, key, read_reference, section
+from darknet_py.layers.base import (
+    INPUT,
+    Layer,
+    Node,
+    Shape,
+    flag,
+    integer,
+    key,
+    read_reference,
+    section,
+)
 from darknet_py.layers.convolution import Convolution, Window, norm_blobs
 from darknet_py.layers.ops import Ops, Tensor
 from darknet_py.layers.pooling import Sliding
@@ -18,9 +28,9 @@ from darknet_py.layers.pooling import Sliding
 @dataclass(frozen=True, kw_only=True)
 class Convolutional(Sliding):
     ignored = Layer.ignored + (
-        "assisted_excitation grad_centr sway rotate stretch stretch_sway angle dot reverse"
+        "assisted_excitation grad_centr sway rotate stretch stretch_sway angle dot reverse "
+        "coordconv"
     )
-    unsupported = "xnor binary bin_output coordconv"
 
     filters: int = integer(1)
     size: int = integer(1)
@@ -33,6 +43,17 @@ class Convolutional(Sliding):
     activation: str = base.activation("logistic")
     share_index: int | None = key(read_reference, None)
     flipped: bool = flag()
+    binary: bool = flag()
+    xnor: bool = flag()  # a binary kernel, on the signs of the input
+    bin_output: bool = flag()
+    # These two are no keys.
+    skips_activation: bool = False
+    is_folded: bool = False
+
+    def among(self, layers: Sequence[Layer]) -> Layer:
+        skips = self.xnor and self.bin_output
+        skips = skips and not any(self.index in other.keeps_activated for other in layers)
+        return replace(self, skips_activation=True) if skips else self
 
     @property
     def owner(self) -> int:
@@ -42,7 +63,8 @@ class Convolutional(Sliding):
     def window(self) -> Window:
         dilation = self.dilation if self.size > 1 else 1
         padding = self.size // 2 if self.pad else self.padding
-        return Window(self.window_strides, padding * dilation, dilation, max(self.groups, 1))
+        groups = 1 if self.xnor else max(self.groups, 1)
+        return Window(self.window_strides, padding * dilation, dilation, groups)
 
     def _convolved_shape(self, source: Shape) -> Shape:
         span = (self.size - 1) * self.window.dilation + 1
@@ -60,14 +82,21 @@ class Convolutional(Sliding):
             raise self.error(
                 f"dilation={self.dilation} is defined only for an odd size with pad=1.", "dilation"
             )
+        if self.xnor and (window.dilation > 1 or self.antialiasing or len(set(self.strides)) > 1):
+            raise self.error(
+                "xnor=1 is not defined with dilation, antialiasing or unequal strides.", "xnor"
+            )
         return self.blurred_shape(self._convolved_shape(source))
 
     def convolutions(self, *sources: Shape) -> list[Convolution]:
         normalized = self.batch_normalize or self.cbn
-        return [Convolution(sources[0].channels, self.filters, self.size, self.window, normalized)]
+        window = replace(self.window, padding=0) if self.xnor else self.window
+        binary = (self.binary or self.xnor) and not self.is_folded
+        sizes = sources[0].channels, self.filters, self.size
+        return [Convolution(*sizes, window, normalized, binary=binary)]
 
     def folded(self) -> Layer:
-        return replace(self, batch_normalize=False, cbn=False)
+        return replace(self, batch_normalize=False, cbn=False, is_folded=True)
 
     def stored(self, *sources: Shape) -> list[Blob]:
         *vectors, kernel = super().stored(*sources)
@@ -75,7 +104,8 @@ class Convolutional(Sliding):
 
     def flops(self, *sources: Shape) -> int:
         _, height, width = self._convolved_shape(*sources)
-        return 2 * self.convolutions(*sources)[0].kernel.count * height * width
+        operations = 2 * self.convolutions(*sources)[0].kernel.count * height * width
+        return operations // 32 if self.xnor else operations  # Darknet does 32 bits at a time
 
     def scratch(self, *sources: Shape) -> int:
         (source,), padding = sources, 2 * self.window.padding
@@ -87,7 +117,7 @@ class Convolutional(Sliding):
             return
         other = earlier[self.share_index]
         mine, theirs = (
-            [(one.kernel.shape, one.normalized) for one in n.convolutions.values()]
+            [(one.kernel.shape, one.normalized, one.binary) for one in n.convolutions.values()]
             for n in (node, other)
         )
         if mine != theirs or not isinstance(other.layer, Convolutional):
@@ -95,7 +125,7 @@ class Convolutional(Sliding):
                 f"share_index names layer {self.share_index} (line {other.layer.line}), whose "
                 f"kernel is {theirs[0][0] if theirs else 'absent'}, "
                 f"but this layer's is {mine[0][0]}. "
-                "Both must be convolutions of the same shape and batch_normalize.",
+                "Both must be convolutions of the same shape, batch_normalize and binary.",
                 "share_index",
             )
 
@@ -103,8 +133,12 @@ class Convolutional(Sliding):
         return {"filters": channels}
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
-        convolved = ops.convolve(inputs[0])
-        return self.blur(ops, ACTIVATIONS[self.activation](ops, convolved))
+        (x,) = inputs
+        if self.xnor:  # the padding comes before the signs, and so is -1
+            margins = (self.window.padding,) * 2
+            x = ops.step(ops.pad(x, (0, 0), margins, margins)) * 2 - 1
+        activate = ACTIVATIONS["linear" if self.skips_activation else self.activation]
+        return self.blur(ops, activate(ops, ops.convolve(x)))
 
 
 @section("connected", "conn")
@@ -146,3 +180,28 @@ class BatchNorm(Layer):
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
         return ops.normalize(inputs[0])
+
+
+@section("implicit")
+@dataclass(frozen=True, kw_only=True)
+class Implicit(Layer):
+    """Gives its stored values, whatever comes before it."""
+
+    ignored = Layer.ignored + "mean std"
+
+    filters: int = integer(128)
+    atoms: int = integer(1)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return (INPUT,)  # for the size of the batch
+
+    def output_shape(self, *sources: Shape) -> Shape:
+        return Shape(self.filters, self.atoms, 1)
+
+    def stored(self, *sources: Shape) -> list[Blob]:
+        return [Blob("values", (self.filters, self.atoms))]
+
+    def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
+        values = ops.stored("values").reshape(1, self.filters, self.atoms, 1)
+        return values + inputs[0][:, :1, :1, :1] * 0

@@ -29,7 +29,7 @@ _LOWEST_CONF = 0.01  # that a client can ask for; below it, NMS could take secon
 
 class Desk:
     def __init__(self, detector: Detector, settings: Settings) -> None:
-        detector.network.require_heads()
+        settings.check(detector.network, detector.names)
         self.settings, self._names, self._in_hand = settings, detector.names, 0
         # A lone request gets all the cores, and in a crowd each gets its own.
         self._alone, self._in_crowd = (detector.engine.for_run(n) for n in (1, math.inf))

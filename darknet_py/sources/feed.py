@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 import re
+import stat
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from copy import deepcopy
 from dataclasses import replace
@@ -20,7 +21,7 @@ from darknet_py.formats.files import AnyPath, lies_in
 from darknet_py.formats.marks import mark_of, read_mark
 from darknet_py.formats.pictures import Picture
 from darknet_py.sources.frames import Frame
-from darknet_py.sources.listing import expand
+from darknet_py.sources.listing import expand, paths_on_stdin
 from darknet_py.sources.live import Live, LiveSources
 from darknet_py.sources.media import Media
 from darknet_py.sources.memory import is_batch, is_single, single_frame
@@ -64,6 +65,16 @@ class Feed:
         if _is_finite(source):
             self.entries = _named_apart(list(self.entries))
         self._marks = {mark_of(media.source) for media in self.known if media.is_local}
+
+    @classmethod
+    def of_arguments(
+        cls, words: Sequence[str], outputs: Collection[AnyPath] = (), every: int = 1
+    ) -> Feed:
+        """The sources of a command line, where "-" is a list on standard input."""
+        parts: list[Source] = [paths_on_stdin() if word == "-" else word for word in words]
+        if "-" in words and stat.S_ISREG(os.fstat(0).st_mode):  # a file has an end to wait for
+            parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
+        return cls(parts, outputs, eager=True, every=every)
 
     def _entries(self, source: Any, position: int = 0, copy: bool = False) -> Iterator[Entry]:
         if isinstance(source, Frame):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from darknet_py import limits
 from darknet_py.errors import DarknetError, warn
-from darknet_py.formats.files import AnyPath, lies_in, read_lines
-from darknet_py.formats.paths import PathFinder
+from darknet_py.formats.files import AnyPath, check_utf8, lies_in, read_lines
+from darknet_py.formats.paths import PathFinder, tidied
 from darknet_py.formats.pictures import is_picture
 from darknet_py.urls import is_url
 
@@ -108,6 +108,16 @@ def read_list(path: AnyPath, roots: Sequence[AnyPath] = ()) -> list[tuple[int, s
         elif line and (line[0] != "#" or finder.as_written(line)):
             found.append((number, finder.find(line)))
     return found
+
+
+def paths_on_stdin() -> Iterator[str]:
+    """Yield each line as it comes, so that another program can wait for its result."""
+    # Not sys.stdin: Python aborts if it ends while a thread is reading that.
+    with open(0, encoding="utf-8-sig", errors="surrogateescape", closefd=False) as lines:
+        for number, line in enumerate(lines, 1):
+            text = check_utf8(line, "standard input", number).strip().strip('"')
+            if text and (text[0] != "#" or os.path.exists(text)):
+                yield text if is_url(text) else tidied(text)
 
 
 class Listed(NamedTuple):

@@ -40,6 +40,11 @@ def trainable(network: Network) -> Network:
         raise network.net.error(
             "pictures have 1, 3 or 4 channels, so this cannot be trained.", "channels"
         )
+    for node in network.nodes:
+        is_binary = any(one.binary for one in node.convolutions.values())
+        if is_binary or not node.layer.can_be_trained:
+            kind = "a binary convolution" if is_binary else f"[{node.layer.kind}]"
+            raise node.layer.error(f"{kind} cannot be trained here. Train this cfg with Darknet.")
     for head in network.heads:
         if not isinstance(head, Yolo):
             raise head.error(

@@ -1,15 +1,17 @@
 """The cv2.dnn stand-in. tools/record_opencv.py recorded the expected values on OpenCV 4.14."""
 
+import inspect
 import io
 import json
+import pickle
 
 import cv2
 import numpy as np
 import pytest
 
 from darknet_py import DarknetError, dnn
-from record_opencv import MODELS, ONE_LINE, TESTS, arguments
-from tests.support import SCENE, TINY_FILES, model_files, python, shared
+from record_opencv import MODELS, ONE_LINE, SURFACE, TESTS, arguments
+from tests.support import SCENE, TINY, TINY_FILES, model_files, python, run, shared
 
 RECORDED = json.loads((TESTS / "opencv-4.14.json").read_text())
 CFG, WEIGHTS = map(str, TINY_FILES)
@@ -87,3 +89,61 @@ def test_detection_model_needs_a_size_and_may_find_nothing():
         (),
         (),
     )
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    return json.loads(python(ONE_LINE + (TESTS / "surface.py").read_text(), *SURFACE))
+
+
+def is_alike(ours, theirs):
+    if isinstance(theirs, list):
+        same_length = isinstance(ours, list) and len(ours) == len(theirs)
+        return same_length and all(map(is_alike, ours, theirs))
+    return ours == (pytest.approx(theirs, abs=2e-3) if isinstance(theirs, float) else theirs)
+
+
+@pytest.mark.parametrize("call", (TESTS / "calls.txt").read_text().splitlines())
+def test_a_call_gives_what_it_did(outcomes, call):
+    theirs = RECORDED["calls"][call]
+    assert not isinstance(theirs, dict) and is_alike(outcomes[call], theirs), (
+        outcomes[call],
+        theirs,
+    )
+
+
+@pytest.mark.parametrize("kind", RECORDED["bindings"]["classes"])
+def test_each_member_is_exercised_with_its_keywords_or_says_that_it_is_not_covered(kind):
+    net = dnn.readNet(CFG, WEIGHTS)
+    ours = {"Net": net, "Layer": net.getLayer(1)}.get(kind) or getattr(dnn, kind)(net)
+    exercised = (TESTS / "calls.txt").read_text() + (TESTS / "surface.py").read_text()
+    for name, keywords in RECORDED["bindings"]["classes"][kind].items():
+        member = getattr(ours, name)
+        if name in ours.lacking.split():
+            with pytest.raises(DarknetError, match=f"{kind}.{name} is not covered"):
+                member()
+            continue
+        assert f".{name}" in exercised
+        taken = inspect.signature(member).parameters if keywords else {}
+        for keyword in keywords:
+            assert keyword in taken or ("keywords" in taken and f"{keyword}=" in exercised), name
+
+
+def test_install_brings_back_the_constants_and_leaves_other_formats_alone():
+    run("export", *TINY, "m.onnx")
+    code = """
+import cv2, json
+model = cv2.dnn.Model("m.onnx")
+assert isinstance(model, cv2.dnn.Model) and type(model).__module__ == "cv2.dnn"
+assert type(cv2.dnn.readNet("m.onnx")) is cv2.dnn.Net
+print(json.dumps({name: value for name, value in vars(cv2.dnn).items() if isinstance(value, int)}))
+"""
+    assert RECORDED["bindings"]["constants"].items() <= json.loads(python(ONE_LINE + code)).items()
+
+
+def test_scores_work_as_scalars_and_as_columns():
+    model = dnn.DetectionModel(CFG, WEIGHTS).setInputSize(64, 64).setInputScale(1 / 255)
+    _, scores, _ = model.detect(cv2.imread(str(SCENE)), 0.3)
+    assert [score[0] for score in scores] == scores.tolist() == scores[:, 0].tolist()
+    assert f"{scores[0]:.2f}" == f"{scores.tolist()[0]:.2f}" and type(scores.max()) is np.float32
+    assert pickle.loads(pickle.dumps(scores[0])) == scores[0]

@@ -1,4 +1,4 @@
-"""Every engine against real Darknet's outputs: on small cases, and on 49 upstream networks."""
+"""Every engine against real Darknet's outputs: on small cases, and on 59 upstream networks."""
 
 import pytest
 import torch
@@ -21,6 +21,12 @@ def check_graph(case):
     graph = DarknetGraph(network).eval()
     graph.load_weights(case.weights)
 
+    def forward(frame, state):
+        if frame is case.image:
+            for module in graph.layers:
+                module.register_forward_hook(check_layer)
+        return graph(torch.from_numpy(frame), state=state)
+
     def check_layer(module, inputs, output):
         if expected["layer_compare"][index := module.layer.index]:
             assert (
@@ -31,11 +37,8 @@ def check_graph(case):
             got = output.numpy().ravel()[expected["layer_index"][index]]
             case.assert_close(got, expected["layer_value"][index], f"layer {index}")
 
-    for module in graph.layers:
-        module.register_forward_hook(check_layer)
     with torch.no_grad():
-        outputs = graph(torch.from_numpy(case.image))
-        case.check_outputs(outputs, "graph")
+        outputs = case.run(forward, "graph")
         if network.heads:
             case.check_rows(graph.decode(outputs)[0].numpy(), "graph")
     return graph
@@ -45,7 +48,7 @@ def check_engine(case, engine):
     detector = open_detector(engine, case.network, case.weights)
     case.check_detector(detector)
     if case.network.heads and engine.endswith("cuda"):  # it decodes on the device
-        heads = [torch.from_numpy(output).cuda() for output in detector.forward(case.image)]
+        heads = [torch.from_numpy(output).cuda() for output in case.run(detector.forward, engine)]
         case.check_rows(detector.engine.graph.decode(heads)[0].cpu().numpy(), engine)
 
 
@@ -62,15 +65,22 @@ def test_engine_matches_darknet(name, engine, tmp_path):
     check_engine(Case(DATA / "layers" / name, tmp_path), engine)
 
 
-@pytest.mark.parametrize("name", shared_names("conformance/zoo", "*"))
-def test_upstream_network_matches_darknet(name, tmp_path):
-    case = Case(shared("conformance", "zoo", name), tmp_path)
+@pytest.mark.parametrize(
+    ("zoo", "name"),
+    [
+        (zoo, name)
+        for zoo in ("zoo", "zoo-more")
+        for name in shared_names(f"conformance/{zoo}", "*")
+    ],
+)
+def test_upstream_network_matches_darknet(zoo, name, tmp_path):
+    case = Case(shared("conformance", zoo, name), tmp_path)
     try:
         check_graph(case)
         for engine in filter(is_available, ENGINES):
             check_engine(case, engine)
     finally:
-        case.weights.unlink()  # together they take 9 GB
+        case.weights.unlink()  # together they take 11 GB
 
 
 def test_every_section_has_a_case():

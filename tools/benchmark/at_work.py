@@ -87,7 +87,8 @@ def _server(*model):
             fcntl.ioctl(probe, 0x8914, struct.pack("16sh22x", b"lo", 1))
     with psutil.Popen([*COMMAND, "serve", *model, "--port=0"], stderr=subprocess.PIPE) as server:
         try:
-            yield server, int(server.stderr.readline().split(b":")[2].partition(b"/")[0])
+            line = next(line for line in server.stderr if line.startswith(b"Serving"))
+            yield server, int(line.split(b":")[2].partition(b"/")[0])
         finally:
             server.terminate()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from darknet_py import Detector, parse_cfg, parse_cfg_text
-from darknet_py.export import export
+from darknet_py.export.files import export
 from darknet_py.formats.cfg import edit_text
 from darknet_py.loading import load_model
 from darknet_py.weights import Weights, write_weights

@@ -15,7 +15,7 @@ from darknet_py.engines.native.driver import LINE_WORDS, sleep_arguments
 from darknet_py.engines.native.kernels.entry import Entry
 from darknet_py.engines.native.planning import Interlude
 from darknet_py.engines.native.program import Workspace
-from darknet_py.engines.native.recording import InNumpy
+from darknet_py.engines.native.recording import InNumpy, Recall
 from darknet_py.threads import usable_cores
 
 _SLICE_CYCLES = 500_000_000  # then the interpreter gets a turn, and with it Ctrl-C
@@ -99,6 +99,9 @@ class _Pass:
     def _in_numpy(self, stage: object) -> None:
         assert isinstance(stage, Interlude) and stage.value
         value, array = stage.value, self._workspace.array
+        if isinstance(value.action, Recall):
+            array(value)[...] = self._workspace.state.get(value.action.key, 0)
+            return
         assert isinstance(value.action, InNumpy)
         with np.errstate(all="ignore"):
             array(value)[...] = value.action.function(*map(array, value.inputs))

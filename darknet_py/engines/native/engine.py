@@ -8,11 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from darknet_py.arrays import Floats, Pixels
 from darknet_py.decoding import likely_rows
-from darknet_py.engines.base import Engine, Runtime
+from darknet_py.engines.base import Engine, Runtime, State, one_by_one
 from darknet_py.engines.native.compiler import require_executable_memory
 from darknet_py.engines.native.crew import Crew
 from darknet_py.engines.native.kernels import entry
@@ -57,8 +55,8 @@ class NativeEngine(Engine):
         vars(view).update(vars(self), _per_frame=math.ceil(self._threads / frames), workers=frames)
         return view
 
-    def forward(self, batch: Floats) -> list[Floats]:
-        return self._outputs(map(entry.from_floats, batch))
+    def forward(self, batch: Floats, state: State | None = None) -> list[Floats]:
+        return self._outputs(map(entry.from_floats, batch), state)
 
     def outputs(self, pictures: Sequence[Pixels], fits: Sequence[Fit]) -> list[Floats]:
         return self._outputs(map(entry.from_picture, pictures, fits))
@@ -67,23 +65,27 @@ class NativeEngine(Engine):
         outputs, found = self._program.plan.outputs, []
         floors = [head.objectness_floor(conf) for head in self.network.heads]
         for way_in in map(entry.from_picture, pictures, fits):
-            with self._frame(way_in, floors) as space:
+            with self._frame(way_in, floors, {}) as space:
                 raws = [space.array(output.value)[0] for output in outputs]
                 scores = [space.view(x.objectness)[0] if x.objectness else None for x in outputs]
                 found.append(likely_rows(self.network, raws, conf, scores))
         return found
 
-    def _outputs(self, ways_in: Iterable[entry.Entry]) -> list[Floats]:
-        outputs, each = self._program.plan.outputs, []
-        for way_in in ways_in:
+    def _outputs(self, ways_in: Iterable[entry.Entry], state: State | None = None) -> list[Floats]:
+        plan = self._program.plan
+
+        def run(way_in: entry.Entry, old: State) -> tuple[list[Floats], State]:
             # No score is at most NaN, so nothing is left out.
-            with self._frame(way_in, [math.nan] * len(outputs)) as space:
-                each.append([space.array(output.value).copy("K") for output in outputs])
-        batches = each[0] if len(each) == 1 else map(np.concatenate, zip(*each, strict=True))
-        return [self.network.as_result(batch) for batch in batches]
+            with self._frame(way_in, [math.nan] * len(plan.outputs), old) as space:
+                new = {key: space.array(value).copy("K") for key, value in plan.kept.items()}
+                return [space.array(output.value).copy("K") for output in plan.outputs], new
+
+        return [self.network.as_result(batch) for batch in one_by_one(run, ways_in, state)]
 
     @contextmanager
-    def _frame(self, way_in: entry.Entry, floors: Sequence[float]) -> Iterator[Workspace]:
+    def _frame(
+        self, way_in: entry.Entry, floors: Sequence[float], state: State
+    ) -> Iterator[Workspace]:
         """Run one frame, and lend the workspace that has its results."""
         process = os.getpid()  # a forked child has none of its parent's threads
         crew = self._crews.get(process) or self._crews.setdefault(process, Crew(self._threads))
@@ -92,7 +94,7 @@ class NativeEngine(Engine):
                 space = self._idle.pop()
             except IndexError:
                 space = Workspace(self._program, self._threads)
-            space.prepare(way_in, floors)
+            space.prepare(way_in, floors, state)
             crew.run(space, way_in, self._per_frame)
             yield space
             # After an exception it is not reused, since a helper may still be writing to it.

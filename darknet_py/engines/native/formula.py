@@ -42,6 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "minimum": Vector.minimum,
     "exp": _exp,
     "floor": _floor,
+    "heaviside": lambda x, zero: x.where(">", 0, zero + 1, zero),
 }
 
 

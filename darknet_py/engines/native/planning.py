@@ -28,6 +28,7 @@ from darknet_py.engines.native.recording import (
     InNumpy,
     Join,
     Pool,
+    Recall,
     Resample,
     Value,
     record,
@@ -78,12 +79,13 @@ class Plan:
         self.zeros = Buffer(target.lanes, "engine")
         self._lists, self._chain = Lists(), list[Piece]()
 
-        picture, results = record(network, tensors)
-        operations = fuse(results)
+        picture, results, self.kept = record(network, tensors)
+        operations = fuse([*results, *self.kept.values()])
+        self._last_xnor = network.last_xnor
         self._tilings = {one.result: self._choose_tiling(one) for one in operations}
         self.layout = Layout(operations, self._borders(operations), target)
         self.picture = self.layout[picture]
-        self._heads = _heads_to_gate(network, results, operations)
+        self._heads = _heads_to_gate(network, [*results, *self.kept.values()], operations)
         self._gates: dict[Value, Output] = {}
         self._enter()
         for operation in operations:
@@ -97,7 +99,9 @@ class Plan:
         if not (origin and isinstance(origin.action, Convolve)):
             return None
         one, size = origin.action.convolution, (origin.shape[2], origin.shape[3])
-        if not tiling.suits(one):
+        # Winograd's method rounds too coarsely for values whose signs are taken.
+        is_delicate = self._last_xnor is not None and origin.action.owner <= self._last_xnor
+        if is_delicate or not tiling.suits(one):
             return None
         return tiling.choose_tiling(one, size, operation.halved, self.target, self.threads)
 
@@ -140,7 +144,7 @@ class Plan:
         elif isinstance(action, Join):
             for part, first in layout.copies[operation.result]:
                 self._evaluate(Job(job.result.part(first, part.shape[1]), [layout[part]]), None)
-        elif isinstance(action, InNumpy):
+        elif isinstance(action, InNumpy | Recall):
             self._end_chain()
             buffers = [one.buffer for one in (*sources, job.result)]
             self.stages.append(Interlude(0, [], 0, buffers, value=operation.result))
@@ -246,5 +250,5 @@ def _heads_to_gate(
         value: head
         for head, value in zip(network.heads, results, strict=False)
         if value in plain - read and results.count(value) == 1
-        if len(head.used_anchors) <= 4 and head.channels >= 32
+        if head.reads_by_cell and len(head.used_anchors) <= 4 and head.channels >= 32
     }

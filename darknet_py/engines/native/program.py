@@ -42,6 +42,7 @@ class Program:
         plan = self.plan
         floors = [output.floor for output in plan.outputs if output.floor]
         results = [plan.layout[output.value].buffer for output in plan.outputs]
+        results += [plan.layout[value].buffer for value in plan.kept.values()]
         results += [output.objectness.buffer for output in plan.outputs if output.objectness]
         uses = [stage.buffers for stage in plan.stages]
         uses[0] += floors
@@ -161,10 +162,11 @@ class Workspace:
         self.tables[:, places] += starts[len(shared) :].reshape(threads, len(own))[:, slots]
         self.table_addresses = [table.ctypes.data for table in self.tables]
         self._views: dict[Map, Floats] = {}
+        self.state: Mapping[str, Floats] = {}
 
-    def prepare(self, way_in: Entry, floors: Sequence[float]) -> None:
+    def prepare(self, way_in: Entry, floors: Sequence[float], state: Mapping[str, Floats]) -> None:
         """Set a frame's input, and for each head the objectness up to which it needs no scores."""
-        start = self.program.first_arguments[way_in.stage]
+        self.state, start = state, self.program.first_arguments[way_in.stage]
         self.tables[:, start : start + len(way_in.arguments)] = way_in.arguments
         for output, floor in zip(self.program.plan.outputs, floors, strict=True):
             if output.floor:

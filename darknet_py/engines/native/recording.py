@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
@@ -70,6 +71,12 @@ class InNumpy(NamedTuple):
     """What is too rare to deserve a kernel."""
 
     function: Callable[..., Any]
+
+
+class Recall(NamedTuple):
+    """A map of the state that the frame before left."""
+
+    key: str
 
 
 class Value:
@@ -159,6 +166,7 @@ class Recorder:
     node: Node
     owner: int
     tensors: Mapping[int, Tensors]
+    kept: dict[str, Value]  # of all layers
 
     def constant(self, values: Floats) -> Value:
         return _constant(values)
@@ -171,6 +179,13 @@ class Recorder:
         room = 2 * one.window.padding - (one.size - 1) * one.window.dilation - 1
         sides = ((n + room) // s + 1 for n, s in zip(x.shape[2:], one.window.stride, strict=True))
         return Value(Convolve(one, self.owner), (1, one.filters, *sides), x)
+
+    def recall(self, name: str) -> Value:
+        key = self.node.state_key(name)
+        return Value(Recall(key), (1, *self.node.memory[key]))
+
+    def keep(self, name: str, x: Value) -> None:
+        self.kept[self.node.state_key(name)] = x
 
     def normalize(self, x: Value) -> Value:
         own = self.tensors[self.owner]
@@ -192,6 +207,8 @@ class Recorder:
 
     def pad(self, x: Value, channels: Pair, rows: Pair, columns: Pair) -> Value:
         margins = (0, 0), channels, rows, columns
+        if not np.any(margins):
+            return x
         if rows == columns == (0, 0):
             zeros = [np.zeros((1, n, *x.shape[2:]), np.float32) for n in channels]
             parts = _constant(zeros[0]), x, _constant(zeros[1])
@@ -222,6 +239,18 @@ class Recorder:
 
     def softmax(self, x: Value, axis: int) -> Value:
         return _in_numpy(lambda array: NumpyMath().softmax(array, axis), x.shape, x)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        shape = (*a.shape[:-1], b.shape[-1])
+        if isinstance(a.action, Constant):  # used where it lies, since it may be very large
+            return _in_numpy(partial(np.matmul, a.action.values), shape, b)
+        return _in_numpy(np.matmul, shape, a, b)
+
+    def power(self, x: Value, exponent: float) -> Value:
+        return _in_numpy(lambda array: array**exponent, x.shape, x)
+
+    def step(self, x: Value) -> Value:
+        return _arithmetic("heaviside", x, 0)
 
     def exp(self, x: Value) -> Value:
         return _arithmetic("exp", x)
@@ -261,11 +290,13 @@ class Recorder:
         return x * (grown / (grown + 2))
 
 
-def record(network: Network, tensors: Mapping[int, Tensors]) -> tuple[Value, list[Value]]:
-    """Return the input of a network whose batch norm is folded, and its outputs."""
+def record(
+    network: Network, tensors: Mapping[int, Tensors]
+) -> tuple[Value, list[Value], dict[str, Value]]:
+    """Return the input of a network whose batch norm is folded, its outputs, and its new state."""
+    picture, kept = Value(Input(), (1, *network.shape)), dict[str, Value]()
 
     def step(node: Node, inputs: list[Value]) -> Value:
-        return node.layer.forward(Recorder(node, network.owner(node.layer), tensors), *inputs)
+        return node.layer.forward(Recorder(node, network.owner(node.layer), tensors, kept), *inputs)
 
-    picture = Value(Input(), (1, *network.shape))
-    return picture, network.run(picture, step)
+    return picture, network.run(picture, step), kept

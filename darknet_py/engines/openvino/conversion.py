@@ -17,16 +17,20 @@ from darknet_py.weights import Weights
 
 
 def build_model(network: Network, weights: Weights) -> Any:
-    """Build a network whose batch norm is folded."""
+    """Build a network whose batch norm is folded. Any state follows the input and the outputs."""
+    picture = opset.parameter([1, network.height, network.width, network.channels], np.float32)
+    memory = {
+        key: opset.parameter([1, *shape], np.float32) for key, shape in network.memory.items()
+    }
+    state = {key: Value(node) for key, node in memory.items()}
 
     def step(node: Node, inputs: list[Value]) -> Value:
         tensors = weights.tensors.get(network.owner(node.layer), {})
-        return node.layer.forward(OpenVinoOps(tensors, node.convolutions), *inputs)
+        return node.layer.forward(OpenVinoOps(node, tensors, state), *inputs)
 
-    plain = OpenVinoOps({}, {})
-    picture = opset.parameter([1, network.height, network.width, network.channels], np.float32)
-    outputs = network.run(plain.permute(Value(picture), (0, 3, 1, 2)), step)
-    return ov.Model([plain.permute(output, (0, 2, 3, 1)).node for output in outputs], [picture])
+    results = network.run(OpenVinoOps.permute(Value(picture), (0, 3, 1, 2)), step)
+    outputs = [*(OpenVinoOps.permute(one, (0, 2, 3, 1)) for one in results), *state.values()]
+    return ov.Model([output.node for output in outputs], [picture, *memory.values()])
 
 
 def channels_last(image: Floats) -> Floats:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from darknet_py.arrays import Floats
-from darknet_py.engines.base import Engine, Runtime
+from darknet_py.engines.base import Engine, Runtime, State, one_by_one
 from darknet_py.engines.openvino.conversion import build_model, channels_last, from_bytes, to_bytes
 from darknet_py.engines.openvino.library import core, ov
 from darknet_py.engines.openvino.quantizing import quantized
@@ -79,23 +79,26 @@ class OpenVinoEngine(Engine):
         # One picture on each core beats all cores on each picture, if there are enough.
         return self._side_by_side if self._streams < self._threads <= pictures / 4 else self
 
-    def forward(self, batch: Floats) -> list[Floats]:
+    def forward(self, batch: Floats, state: State | None = None) -> list[Floats]:
         _refuse_fork()
-        each = [self._run(image) for image in batch]
-        outputs = each[0] if len(each) == 1 else map(np.concatenate, zip(*each, strict=True))
+        outputs = one_by_one(self._run, batch, state)
         return [self.network.as_result(output.transpose(0, 3, 1, 2)) for output in outputs]
 
-    def _run(self, image: Floats) -> list[Floats]:
+    def _run(self, image: Floats, state: State) -> tuple[list[Floats], State]:
         try:
             request = self._idle_requests.get_nowait()
         except Empty:
             request = self._compiled.create_infer_request()
-        given = np.require(channels_last(image), requirements=["C", "W"])
-        request.set_input_tensor(ov.Tensor(given, shared_memory=True))
+        memory = self.network.memory
+        old = (state.get(key, np.zeros((1, *shape), np.float32)) for key, shape in memory.items())
+        given = [np.require(one, requirements=["C", "W"]) for one in (channels_last(image), *old)]
+        for index, one in enumerate(given):
+            request.set_input_tensor(index, ov.Tensor(one, shared_memory=True))
         # Fresh arrays, written in place, can be handed to the caller without a copy.
         outputs = [np.empty(shape, np.float32) for shape in self._shapes]
         for index, output in enumerate(outputs):
             request.set_output_tensor(index, ov.Tensor(output, shared_memory=True))
         request.infer(share_outputs=True)
         self._idle_requests.put(request)
-        return outputs
+        count = len(self.network.outputs)
+        return outputs[:count], dict(zip(memory, outputs[count:], strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -11,7 +11,8 @@ import numpy as np
 from darknet_py.arrays import Floats, Pair
 from darknet_py.engines.openvino.library import opset, ov
 from darknet_py.folding import NORM_ROLES, gain_and_shift
-from darknet_py.layers.convolution import Convolution, Window
+from darknet_py.layers import Node
+from darknet_py.layers.convolution import Window
 from darknet_py.weights import Tensors
 
 
@@ -50,8 +51,14 @@ def _node(value: Value | float) -> Any:
 class OpenVinoOps:
     """Builds one layer, whose batch norm is folded if it follows a kernel."""
 
-    def __init__(self, tensors: Tensors, convolutions: Mapping[str, Convolution]) -> None:
-        self.tensors, self.convolutions = tensors, convolutions
+    def __init__(self, node: Node, tensors: Tensors, state: dict[str, Value]) -> None:
+        self.node, self.tensors, self.state = node, tensors, state
+
+    def recall(self, name: str) -> Value:
+        return self.state[self.node.state_key(name)]
+
+    def keep(self, name: str, x: Value) -> None:
+        self.state[self.node.state_key(name)] = x
 
     def constant(self, values: Floats) -> Value:
         return Value(opset.constant(np.ascontiguousarray(values)))
@@ -60,7 +67,7 @@ class OpenVinoOps:
         return self.constant(self.tensors[name])
 
     def convolve(self, x: Value, name: str = "") -> Value:
-        one = self.convolutions[name]
+        one = self.node.convolutions[name]
         convolved = self._slide(x, self.tensors[one.kernel.name], one.window)
         return convolved + self._by_channel(self.tensors[one.bias.name])
 
@@ -112,11 +119,21 @@ class OpenVinoOps:
         build = {"max": opset.reduce_max, "mean": opset.reduce_mean, "sum": opset.reduce_sum}[kind]
         return Value(build(x.node, np.array(axes), True))
 
+    def step(self, x: Value) -> Value:
+        return Value(opset.convert(opset.greater(x.node, _node(0)), np.float32))
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        return Value(opset.matmul(a.node, b.node, False, False))
+
+    def power(self, x: Value, exponent: float) -> Value:
+        return Value(opset.power(x.node, _node(exponent)))
+
     def upsample(self, x: Value, factor: int) -> Value:
         size = np.array(x.shape[2:]) * factor
         return Value(opset.interpolate(x.node, size, "nearest", "sizes", axes=np.array([2, 3])))
 
-    def permute(self, x: Value, order: Sequence[int]) -> Value:
+    @staticmethod
+    def permute(x: Value, order: Sequence[int]) -> Value:
         return Value(opset.transpose(x.node, np.array(order)))
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:

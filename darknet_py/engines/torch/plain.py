@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from darknet_py.arrays import Floats
-from darknet_py.engines.base import Engine, Runtime
+from darknet_py.engines.base import Engine, Runtime, State
 from darknet_py.errors import forked_error
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.network import Network
@@ -80,10 +80,16 @@ class TorchEngine(Engine):
         ):
             yield
 
-    def forward(self, batch: Floats) -> list[Floats]:
+    def forward(self, batch: Floats, state: State | None = None) -> list[Floats]:
+        def placed(array: Floats) -> Tensor:
+            return as_tensor(array).to(self.device, self.dtype, memory_format=self.layout)
+
         with self._running():
-            images = as_tensor(batch).to(self.device, self.dtype, memory_format=self.layout)
-            return [output.float().cpu().numpy() for output in self.graph(images)]
+            maps = {key: placed(array) for key, array in (state or {}).items()}
+            outputs = self.graph(placed(batch), maps)
+            if state is not None:
+                state.update({key: one.float().cpu().numpy() for key, one in maps.items()})
+            return [output.float().cpu().numpy() for output in outputs]
 
 
 def as_tensor(array: np.ndarray) -> Tensor:

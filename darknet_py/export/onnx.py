@@ -1,4 +1,4 @@
-"""A model as ONNX, .pt or .weights, checked against its source before it takes its name."""
+"""A model as ONNX, by way of torch's exporter."""
 
 from __future__ import annotations
 
@@ -12,50 +12,16 @@ import torch
 from torch import Tensor, nn
 
 from darknet_py import __version__
-from darknet_py.errors import DarknetError, UsageError
+from darknet_py.errors import DarknetError
 from darknet_py.extras import require
 from darknet_py.folding import fold_batch_norm
-from darknet_py.formats.files import replacing
 from darknet_py.graph.module import DarknetGraph
 from darknet_py.network import Network
-from darknet_py.weights import Weights, read_weights, write_weights
+from darknet_py.weights import Weights
 
 OPSET = 18  # the first with Mish
 _LARGEST_ONNX = 2**31 - 2**24
 _TOLERANCE = 2e-3
-
-
-def export(network: Network, weights: Weights, path: Path, layout: str | None = None) -> None:
-    """Write the format that the suffix names. `layout` is "ultralytics", "boxes-confs" or "raw"."""
-    is_onnx = path.suffix.lower() == ".onnx"
-    if path.suffix.lower() not in (".onnx", ".pt", ".weights"):
-        raise UsageError(f"{path}: the name must end in .onnx, .pt or .weights.")
-    if layout and not is_onnx:
-        raise UsageError("--layout is for .onnx files.")
-    with replacing(path) as scratch:
-        if is_onnx:
-            faithful = _write_onnx(network, weights, scratch, _choose_layout(network, layout))
-        else:
-            write_weights(network, weights, scratch)
-            again = read_weights(network, scratch).tensors
-            faithful = all(
-                np.array_equal(again[i][name], t)
-                for i, own in weights.tensors.items()
-                for name, t in own.items()
-            )
-        if not faithful:
-            raise DarknetError(
-                f"{path}: was not written, because it gave other results than its source."
-            )
-
-
-def _choose_layout(network: Network, layout: str | None) -> str:
-    if network.heads and not network.has_tree:
-        return layout or "ultralytics"
-    if layout not in (None, "raw"):
-        kind = "has a class tree" if network.heads else "is a classifier"
-        raise UsageError(f"{network.path}: {kind}, so its only layout is raw.")
-    return "raw"
 
 
 class _Exported(nn.Module):
@@ -69,14 +35,20 @@ class _Exported(nn.Module):
     @property
     def output_names(self) -> list[str]:
         count = len(self.darknet.network.outputs) if self.layout == "raw" else 1
-        return (
-            ["boxes", "confs"]
-            if self.layout == "boxes-confs"
-            else [f"output{n}" for n in range(count)]
-        )
+        names = ["boxes", "confs"] if self.layout == "boxes-confs" else []
+        names = names or [f"output{n}" for n in range(count)]
+        return [*names, *(f"next_{name}" for name in self.input_names[1:])]
 
-    def forward(self, images: Tensor) -> Sequence[Tensor]:
-        heads: list[Tensor] = self.darknet(images)
+    @property
+    def input_names(self) -> list[str]:
+        return ["images", *(f"state_{key}" for key in self.darknet.network.memory)]
+
+    def forward(self, inputs: list[Tensor]) -> Sequence[Tensor]:
+        images, *memory = inputs
+        state = dict(zip(self.darknet.network.memory, memory, strict=True))
+        return [*self._laid_out(self.darknet(images, state)), *state.values()]
+
+    def _laid_out(self, heads: list[Tensor]) -> list[Tensor]:
         if self.layout == "raw":
             return heads
         rows = self.darknet.decode(heads)
@@ -88,7 +60,7 @@ class _Exported(nn.Module):
         return [torch.cat([centres - halves, centres + halves], 2)[:, :, None], scores]
 
 
-def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> bool:
+def write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> bool:
     """Write the file, and return whether ONNX Runtime gets the source's results from it."""
     if 4 * network.parameters > _LARGEST_ONNX:
         raise DarknetError(
@@ -96,14 +68,17 @@ def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> 
         )
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnx, runtime, _ = (require(name) for name in ("onnx", "onnxruntime", "onnxscript"))
-    images = torch.rand(3, *network.shape, generator=torch.Generator().manual_seed(0))
-    model = _trace(_Exported(*fold_batch_norm(network, weights), layout), images[:2])
-    strides = [network.width // node.shape.width for node in network.outputs]
+    random, shapes = torch.Generator().manual_seed(0), [network.shape, *network.memory.values()]
+    inputs = [torch.rand(3, *shape, generator=random) for shape in shapes]
+    model = _trace(_Exported(*fold_batch_norm(network, weights), layout), [x[:2] for x in inputs])
+    if layout == "ultralytics":
+        _unname_batch(model.graph)
+    strides = [network.width // x.grid(network.nodes[x.index].shape)[0] for x in network.heads]
     facts = {
         "names": dict(enumerate(weights.names)),
         "imgsz": [network.height, network.width],
         "channels": network.channels,
-        "stride": max(strides) if network.heads else 1,
+        "stride": max(strides, default=1),
         "task": "detect" if network.heads else "classify",
         "batch": 1,
         "letterbox": network.net.letter_box,
@@ -113,21 +88,30 @@ def _write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> 
     path.write_bytes(model.SerializeToString())
 
     session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    got = session.run(None, {"images": images.numpy()})  # another batch size than was traced
-    expected = _Exported(network, weights, layout)(images)
+    source = _Exported(network, weights, layout)
+    # This is another batch size than was traced.
+    got = session.run(None, {n: x.numpy() for n, x in zip(source.input_names, inputs, strict=True)})
+    expected = source(inputs)
     return all(
         a.shape == b.shape and np.allclose(a, b.numpy(), _TOLERANCE, _TOLERANCE, equal_nan=True)
         for a, b in zip(got, expected, strict=True)
     )
 
 
-def _trace(module: _Exported, images: Tensor) -> Any:
+def _unname_batch(graph: Any) -> None:
+    """It stays free. If it has a name, Ultralytics takes the height and width for free too."""
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        for axis in value.type.tensor_type.shape.dim:
+            axis.ClearField("dim_param")
+
+
+def _trace(module: _Exported, inputs: list[Tensor]) -> Any:
     program = torch.onnx.export(
         module,
-        (images,),
-        input_names=["images"],
+        (inputs,),
+        input_names=module.input_names,
         output_names=module.output_names,
-        dynamic_shapes=({0: "batch"},),
+        dynamic_shapes=([{0: "batch"} for _ in inputs],),
         opset_version=OPSET,
         dynamo=True,
         verbose=False,
