@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from darknet_py.evaluation import evaluate as evaluate
     from darknet_py.graph.module import DarknetGraph as DarknetGraph
     from darknet_py.network import Network as Network
-    from darknet_py.network import parse_cfg as parse_cfg
-    from darknet_py.network import parse_cfg_text as parse_cfg_text
+    from darknet_py.parsing import parse_cfg as parse_cfg
+    from darknet_py.parsing import parse_cfg_text as parse_cfg_text
     from darknet_py.results.detections import Detections as Detections
     from darknet_py.training.api import train as train
 
@@ -25,8 +25,8 @@ _HOMES = {
     "Detector": "detection.detector",
     "Network": "network",
     "evaluate": "evaluation",
-    "parse_cfg": "network",
-    "parse_cfg_text": "network",
+    "parse_cfg": "parsing",
+    "parse_cfg_text": "parsing",
     "train": "training.api",
 }
 __all__ = list(_HOMES)

@@ -122,3 +122,16 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
         raise DarknetError(
             f"{path}: cannot be read ({error.strerror or error}). Check the path."
         ) from None  # the system's error quotes the path, which may be a URL with a password
+
+
+def without_errors(
+    results: Iterable[R | DarknetError], on_error: Callable[[DarknetError], object] | None = None
+) -> Iterator[R]:
+    """Raise an error in its turn, or hand it to `on_error` if that is given."""
+    for result in results:
+        if not isinstance(result, DarknetError):
+            yield result
+        elif on_error is None:
+            raise result
+        else:
+            on_error(result)

@@ -54,6 +54,14 @@ def evaluate(
     return scores
 
 
+def _names_for(detector: Detector, dataset: DataSet) -> Sequence[str]:
+    """A model without names takes the data set's in order, unless those are its very numbers."""
+    names = detector.names
+    if names != numbered_names(len(names)) or len(own := dataset.names()) != len(names):
+        return names
+    return names if set(own) == set(names) and not dataset.listed_names else own
+
+
 @dataclass(frozen=True)
 class Exam:
     """A detector, and the labelled pictures that it is to be scored on."""
@@ -77,10 +85,7 @@ class Exam:
         detector.network.require_heads()
         if not 0 < match_iou <= 1:
             raise UsageError(f"match_iou is above 0 and at most 1, such as 0.5, not {match_iou}.")
-        names = detector.names
-        if names == numbered_names(len(names)) and len(own := dataset.names()) == len(names):
-            names = names if set(own) == set(names) and not dataset.listed_names else own
-        split = split or scoring_split(dataset)
+        names, split = _names_for(detector, dataset), split or scoring_split(dataset)
         samples = read_split(dataset, split, names, settings.class_ids(names))
         if not count_objects(samples, len(names)).any():
             raise DarknetError(f"{dataset.path}: has no objects of the classes to be scored.")

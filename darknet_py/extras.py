@@ -15,7 +15,6 @@ _EXTRAS = {
     "nncf": "int8",
     "onnx": "onnx",
     "onnxruntime": "onnx",
-    "onnxscript": "onnx",
     "openvino": "openvino",
     "python_multipart": "serve",
     "ray": "ray",

@@ -15,7 +15,8 @@ from darknet_py.formats.coco_classes import plain_name
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.names import read_names
 from darknet_py.formats.pt import is_pt, read_pt
-from darknet_py.network import Network, parse_cfg, parse_cfg_text
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg, parse_cfg_text
 from darknet_py.weights import Weights, open_weights
 
 _COCO_CLASSES = 80

@@ -8,10 +8,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from darknet_py import limits
-from darknet_py.errors import DarknetError, UsageError, shorten, suggest
-from darknet_py.formats.cfg import Section, format_sections, read_sections, statements
-from darknet_py.formats.files import AnyPath, read_text
-from darknet_py.layers import INPUT, SECTIONS, Head, Layer, Node, Shape
+from darknet_py.errors import DarknetError, UsageError
+from darknet_py.formats.cfg import format_sections
+from darknet_py.layers import INPUT, Head, Layer, Node, Shape
 from darknet_py.layers.base import Keyed
 from darknet_py.layers.heads import Region
 from darknet_py.layers.net import Net
@@ -19,9 +18,6 @@ from darknet_py.layers.ops import Tensor
 from darknet_py.layers.trainable import Convolutional
 
 T = TypeVar("T")
-
-_OF_TEXT = ("rnn", "gru", "lstm")
-_FAULTS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -117,7 +113,8 @@ class Network:
 
     def as_result(self, output: Tensor) -> Tensor:
         """Drop the two axes of length 1 from a classifier's output."""
-        return output[:, :, 0, 0] if not self.heads and output.shape[2:] == (1, 1) else output
+        is_vector = not self.heads and tuple(output.shape[2:]) == (1, 1)
+        return output.reshape(-1, output.shape[1]) if is_vector else output
 
     def require_heads(self) -> None:
         if not self.heads:
@@ -159,7 +156,7 @@ class Network:
             raise UsageError(f"The width and height are 1 or more, not {size[0]}x{size[1]}.")
         if size == (self.width, self.height):
             return self
-        _refuse_other_size(self.layers)
+        refuse_other_size(self.layers)
         return replace(self, net=replace(self.net, width=size[0], height=size[1]))
 
     def with_classes(self, classes: int) -> Network:
@@ -260,84 +257,9 @@ def _size_advice(net: Net, layers: Sequence[Layer]) -> str:
     return ""
 
 
-def _parse_layer(section: Section, index: int) -> Layer:
-    name = section.name
-    if name in SECTIONS:
-        return SECTIONS[name].parse(section, index)
-    if name in ("implicit_add", "implicit_mul"):
-        raise section.error(f"[{name}] belongs to YOLOR's PyTorch code. Darknet cannot run it.")
-    if name in ("net", "network"):
-        raise section.error(f"a second [{name}]. Were two cfgs pasted together? Keep one.")
-    advice = suggest(name, SECTIONS) or " Is this cfg written for another framework?"
-    raise section.error(f"[{shorten(name)}] is not a Darknet section.{advice}")
-
-
-def _parse_layers(sections: Sequence[Section]) -> tuple[Layer, ...]:
-    """Parse each section, and report several different faults at once to save the user rounds."""
-    layers = []
-    faults: dict[str, str] = {}
-    for index, section in enumerate(sections):
-        try:
-            layers.append(_parse_layer(section, index))
-        except DarknetError as error:
-            faults.setdefault(str(error).removeprefix(section.path).partition(" ")[2], str(error))
-            if len(faults) == _FAULTS_SHOWN:
-                break
-    if faults:
-        raise DarknetError("\n".join(faults.values()))
-    return tuple(layer.among(layers) for layer in layers)
-
-
-def parse_cfg_text(
-    text: str, path: str = "<cfg>", *, width: int | None = None, height: int | None = None
-) -> Network:
-    """Build a network from cfg text. `path` names it in messages and anchors `tree=`."""
-    line, first = next(statements(text, path), (1, ""))
-    if not "".join(first.split()).startswith(("[net]", "[network]")):
-        found = f"starts with '{shorten(first)}'" if first else "is empty"
-        raise DarknetError(
-            f"{path}:{line}: a Darknet cfg starts with [net], but this {found}. "
-            "Is it the right file?"
-        )
-    _, *sections = read_sections(text, path)
-    if not 0 < len(sections) - 1 <= limits.LAYERS:
-        raise DarknetError(
-            f"{path}: has {len(sections) - 1:,} layers, but a network has from 1 to "
-            f"{limits.LAYERS:,}. Is the file whole, and the right one?"
-        )
-    size = {key: n for key, n in (("width", width), ("height", height)) if n is not None}
-    _refuse_text_network(sections)
-    net, layers = Net.parse(sections[0].edited(size), INPUT), _parse_layers(sections[1:])
-    if any(
-        key in (own := sections[0].options) and own[key].word != str(n) for key, n in size.items()
-    ):
-        _refuse_other_size(layers)
-    return Network(net, layers)
-
-
-def _refuse_text_network(sections: Sequence[Section]) -> None:
-    net, *layers = sections
-    takes_vector = "inputs" in net.options and "width" not in net.options
-    culprits = [one for one in layers if one.name in _OF_TEXT] + [net] * takes_vector
-    if culprits:
-        raise culprits[0].error(
-            "this is a network for text or other sequences, and darknet-py runs only those for "
-            "images. Run it with Darknet itself."
-        )
-
-
-def _refuse_other_size(layers: Sequence[Layer]) -> None:
+def refuse_other_size(layers: Sequence[Layer]) -> None:
     for layer in layers:
         if isinstance(layer, Head) and not layer.reads_by_cell:
             raise layer.error(
                 "the weights of a YOLOv1 network fit only the size in its cfg. Do not change that."
             )
-
-
-def read_cfg_text(path: AnyPath) -> str:
-    return read_text(path, "a Darknet cfg", limits.CFG_BYTES)
-
-
-def parse_cfg(path: AnyPath, *, width: int | None = None, height: int | None = None) -> Network:
-    """Read and check a .cfg file. `width` and `height` override the cfg's."""
-    return parse_cfg_text(read_cfg_text(path), str(path), width=width, height=height)

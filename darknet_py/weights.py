@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass, field, replace
+from io import BufferedReader
 from itertools import accumulate
-from typing import BinaryIO
 
 import numpy as np
 
@@ -125,12 +125,12 @@ def write_weights(network: Network, weights: Weights, path: AnyPath) -> None:
         write_blobs(file, weights.header, ((b, weights.tensors[i][b.name]) for i, b in blobs))
 
 
-def _open(path: AnyPath) -> BinaryIO:
+def _open(path: AnyPath) -> BufferedReader:
     with reading(path):
         return open(path, "rb")
 
 
-def _peek(file: BinaryIO) -> tuple[int, list[Header]]:
+def _peek(file: BufferedReader) -> tuple[int, list[Header]]:
     with reading(path := file.name):
         start, size = file.read(512), os.fstat(file.fileno()).st_size
     refuse_impostor(path, start, "Darknet weights")
@@ -142,7 +142,7 @@ def _peek(file: BinaryIO) -> tuple[int, list[Header]]:
     return size, header_readings(start)
 
 
-def _stored_in(file: BinaryIO, nodes: Sequence[Node], header: Header) -> Weights:
+def _stored_in(file: BufferedReader, nodes: Sequence[Node], header: Header) -> Weights:
     starts = list(accumulate((_payload([node]) for node in nodes), initial=header.length))
     position = threading.Lock()
 

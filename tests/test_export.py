@@ -13,7 +13,7 @@ from darknet_py.boxes import to_corners
 from darknet_py.detection.nms import suppress
 from darknet_py.export.files import export
 from darknet_py.loading import load_model
-from tests.conformance import Case
+from tests.conformance import LAYER_CASES, Case
 from tests.support import (
     CLEAN,
     DATA,
@@ -93,25 +93,29 @@ def test_other_layouts(tiny):
         np.testing.assert_allclose(got, ours, atol=1e-4)
 
 
-# Between them, every section and every operation that a layer can ask for.
-RARER = """act-channelwise act-common act-piecewise act-smooth bn-standalone connected
-    conv-antialiasing conv-share-index crop gaussian-yolo local-avgpool maxpool-depth maxpool-odd
-    region reorg reorg3d route-groups sam scale-channels shortcut-per-channel-softmax shortcut-sizes
-    upsample yolo-new-coords"""
-
-
-@pytest.mark.parametrize("name", RARER.split())
+@pytest.mark.parametrize("name", LAYER_CASES)
 def test_an_export_gives_darknets_outputs(name, tmp_path):
     case = Case(DATA / "layers" / name, tmp_path)
 
     def exported(layout):
         path = Path(f"{layout}.onnx")
         export(*load_model(case.network, case.weights), path, layout)
-        return onnxruntime.InferenceSession(path).run(None, {"images": case.image})
+        session = onnxruntime.InferenceSession(path)
+        maps = session.get_inputs()[1:]
 
-    case.check_outputs(exported("raw"), "ONNX")
-    if case.network.heads:
-        (output,) = exported("ultralytics")
+        def forward(frame, state):
+            zeros = {x.name: np.zeros([1, *x.shape[1:]], np.float32) for x in maps}
+            outputs = session.run(None, {"images": frame} | zeros | state)
+            named = dict(zip((x.name for x in session.get_outputs()), outputs, strict=True))
+            state.update({x.name: named.pop(f"next_{x.name}") for x in maps})
+            return list(named.values())
+
+        return forward
+
+    case.run(exported("raw"), "ONNX")
+    if case.network.heads and not any(getattr(head, "tree", None) for head in case.network.heads):
+        forward, state = exported("ultralytics"), {}
+        *_, (output,) = [forward(frame, state) for frame in case.frames]
         rows = case.recorded_rows(output[0].T)
         case.check_boxes(rows[:, :4], rows[:, 4:], "ONNX")
 
@@ -150,7 +154,7 @@ def test_a_file_is_replaced_only_with_force_and_an_input_never():
 
 
 def test_an_export_that_differs_from_its_source_takes_no_name(monkeypatch, tmp_path):
-    monkeypatch.setattr("darknet_py.folding.NORM_EPSILON", 0.5)
+    monkeypatch.setattr("darknet_py.export.onnx_ops.OnnxMath.sigmoid", lambda ops, x: x)
     assert "other results" in run("export", *TINY, "x.onnx", status=1).stderr
     assert not list(tmp_path.iterdir())
 

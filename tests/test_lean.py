@@ -53,7 +53,8 @@ def test_pictures_videos_scoring_and_serving_work():
     ("args", "advice"),
     [
         (["train", "--model=codes", "--data=.", "--out=run"], "needs torch"),
-        (["export", *TINY, "m.onnx"], "needs torch"),
+        (["export", *TINY, "m.pt"], "needs torch"),
+        (["export", *TINY, "m.onnx"], '".[onnx]"'),
         (["detect", "--weights=m.pt", SCENE], "needs torch"),
         (["detect", *TINY, SCENE, "--engine=torch"], "needs torch"),
         (["detect", *TINY, SCENE, "--device=cuda"], "needs torch"),

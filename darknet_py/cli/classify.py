@@ -10,7 +10,8 @@ import click
 from darknet_py.cli.options import Model, json_option, running_model
 from darknet_py.cli.terminal import Failures, progress, say, table
 from darknet_py.detection.examining import Guess, classify_in, examiner_for
-from darknet_py.detection.loop import run_frames, without_errors
+from darknet_py.detection.loop import run_frames
+from darknet_py.errors import without_errors
 from darknet_py.sources.feed import Feed
 from darknet_py.sources.frames import Frame
 

@@ -29,7 +29,7 @@ def command(out: Path | None) -> None:
     Example:
       darknet-py demo
     """
-    model = Model(cfg=None, weights=None, model="codes", names=None, data=None, size=(None, None))
+    model = Model(cfg=None, weights=None, model="codes", names=None, size=(None, None))
     status = detect([str(zoo.BUNDLE / "codes.jpg")], model, Settings(), Outputs(out=out), Watch())
     note(_NEXT)
     sys.exit(status)

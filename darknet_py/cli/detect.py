@@ -15,9 +15,9 @@ from darknet_py.cli.outputs import Outputs, output_options
 from darknet_py.cli.terminal import Failures, progress
 from darknet_py.counting.watching import Watch, Watcher
 from darknet_py.detection.examining import LocalSearcher, Searcher
-from darknet_py.detection.loop import run_frames, without_errors
+from darknet_py.detection.loop import run_frames
 from darknet_py.detection.settings import Settings
-from darknet_py.errors import BadResult, reading
+from darknet_py.errors import BadResult, reading, without_errors
 from darknet_py.formats.files import AnyPath
 from darknet_py.outputs.viewer import Viewer, ViewerClosed
 from darknet_py.outputs.writer import Commit

@@ -102,7 +102,7 @@ def command(
 
 def _named(model: Model, data: DataSet) -> Model:
     """A cfg of 80 classes without names would get COCO's, but the data set knows better."""
-    if model.cfg and not (model.names or model.data):
+    if model.cfg and not model.names:
         with suppress(DarknetError):  # each fault is reported in its own turn
             if is_other_than_coco(model.cfg, data.listed_names):
                 return replace(model, names=data.path)

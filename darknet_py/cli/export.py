@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import logging
-import warnings
 from pathlib import Path
 
 import click
@@ -9,7 +7,6 @@ import click
 from darknet_py.cli.options import PATH, Model, check_output, force_option, model_files
 from darknet_py.cli.terminal import note
 from darknet_py.export.files import export, export_first_layers
-from darknet_py.extras import require
 
 
 @click.command("export")
@@ -37,13 +34,7 @@ def command(out: Path, model: Model, layout: str | None, layers: int | None, for
         return
     if layers is not None:
         raise click.UsageError("Give either --layers or --layout, not both.")
-    if out.suffix.lower() == ".onnx":
-        require("torch")  # which sets its loggers' levels
-        logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it asks for torchvision
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the exporter's, about its own insides
-        is_checked = export(network, weights, out, layout)
-    if is_checked:
+    if export(network, weights, out, layout):
         note(f"Wrote {out}, and checked it against its source.")
     else:
         note(

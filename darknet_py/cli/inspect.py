@@ -10,7 +10,8 @@ from darknet_py import zoo
 from darknet_py.cli.options import PATH, Size, json_option, size_option
 from darknet_py.cli.terminal import say, table
 from darknet_py.layers import INPUT, Node
-from darknet_py.network import Network, parse_cfg
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg
 from darknet_py.weights import read_weights, weights_bytes
 
 

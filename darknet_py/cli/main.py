@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import io
 import logging
 import os
 import sys
@@ -58,7 +59,7 @@ class _Commands(click.Group):
                 # We have a limit of our own, and a 108-megapixel phone is no attack.
                 warnings.filterwarnings("ignore", "Image size .* decompression bomb")
                 warnings.filterwarnings("ignore", "Glyph")  # a chart gives each class's number too
-                warnings.showwarning = lambda message, *_: note(f"Warning: {message}")  # type: ignore[assignment]
+                warnings.showwarning = _show_warning
                 result = super().invoke(ctx)
             sys.stdout.flush()
             return result
@@ -85,6 +86,10 @@ def _in_our_words(ctx: click.Context) -> Iterator[None]:
         advice = advice_for(ctx.meta["words"])
         message = advice if "\n" in advice else f"{error.format_message()} {advice}".strip()
         raise click.UsageError(presentable(message), error.ctx) from None
+
+
+def _show_warning(message: object, *args: Any, **keywords: Any) -> None:
+    note(f"Warning: {message}")
 
 
 def _explain(error: OSError) -> str:
@@ -130,7 +135,8 @@ def _tune_process() -> None:
     # The last collection takes a tenth of a short run, and frees nothing.
     atexit.register(gc.freeze)
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home folder
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def run() -> None:

@@ -18,7 +18,7 @@ from darknet_py.datasets.opening import DataSet, read_class_names
 from darknet_py.datasets.splitting import read_split, training_split
 from darknet_py.errors import DarknetError
 from darknet_py.formats.files import write_file
-from darknet_py.network import parse_cfg
+from darknet_py.parsing import parse_cfg
 from darknet_py.training.anchors import box_sizes, describe_fit, with_fitted_anchors
 from darknet_py.training.recipe import cfg_text
 

@@ -26,16 +26,15 @@ from darknet_py.network import Network
 from darknet_py.weights import Weights
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-PATH = click.Path(
-    readable=False, path_type=Path
-)  # a bad file is our message to give, with status 1
+# A bad file is our message to give, with status 1.
+PATH = click.Path(readable=False, path_type=Path)
 Size = tuple[int, int] | tuple[None, None]
 
 
 def _parse_size(ctx: click.Context, option: click.Parameter, text: str | None) -> Size:
     if text is None:
         return None, None
-    if match := re.fullmatch(r"([1-9]\d{,5})(?:\s*[xX×*,]\s*([1-9]\d{,5}))?", text.strip()):  # noqa: RUF001
+    if match := re.fullmatch(r"([1-9]\d{,5})(?:\s*[xX\u00d7*,]\s*([1-9]\d{,5}))?", text.strip()):
         return int(match[1]), int(match[2] or match[1])
     raise click.BadParameter(f"{text!r} is not a size. Give one as 608, or as 640x352.")
 
@@ -90,7 +89,6 @@ class Model:
     weights: Path | None
     model: str | None
     names: Path | None
-    data: Path | None
     size: Size
     device: str = "auto"
     engine: str = "auto"
@@ -104,12 +102,10 @@ class Model:
             raise click.UsageError(
                 "Give either --cfg FILE with --weights FILE, or --weights FILE.pt, or --model NAME."
             )
-        if self.names and self.data:
-            raise click.UsageError("Give either --names or --data, not both.")
 
     @property
     def inputs(self) -> list[Path]:
-        return [path for path in (self.cfg, self.weights, self.names, self.data) if path]
+        return [path for path in (self.cfg, self.weights, self.names) if path]
 
     def runtime(self) -> Runtime:
         runtime = Runtime(self.engine, self.device, self.precision, self.threads)
@@ -117,11 +113,10 @@ class Model:
 
     def files(self) -> tuple[Path | None, Path | None, Path | None]:
         """The cfg, the weights, fetched if need be, and the names."""
-        names = self.data or self.names
         if not self.model:
-            return self.cfg, self.weights, names
+            return self.cfg, self.weights, self.names
         bundled = zoo.bundled(self.model)
-        return bundled.cfg, self.weights or zoo.fetch_weights(bundled), names
+        return bundled.cfg, self.weights or zoo.fetch_weights(bundled), self.names
 
     def load(self) -> tuple[Network, Weights]:
         return load_model(*self.files(), *self.size)
@@ -147,10 +142,10 @@ _FILES = [
     ),
     click.option(
         "--names",
+        "--data",
         type=PATH,
         help="Class names, or a data set that has them.  [default: the .names beside the cfg]",
     ),
-    click.option("--data", type=PATH, help="A .data file to take the names from."),
     size_option,
 ]
 _RUNTIME = [

@@ -14,11 +14,11 @@ from darknet_py import zoo
 from darknet_py.arrays import Floats
 from darknet_py.counting.watching import Watch, Watcher
 from darknet_py.detection.examining import Guess, Loaded, classify_in, detect_in, examiner_for
-from darknet_py.detection.loop import run_frames, without_errors
+from darknet_py.detection.loop import run_frames
 from darknet_py.detection.settings import Classes, Settings
 from darknet_py.engines.base import Engine, Runtime, State, input_for, load_for
 from darknet_py.engines.table import open_engine
-from darknet_py.errors import DarknetError, UsageError, checking_keywords
+from darknet_py.errors import DarknetError, UsageError, checking_keywords, without_errors
 from darknet_py.formats.files import AnyPath
 from darknet_py.formats.pictures import Picture
 from darknet_py.loading import Names, Structure, open_model

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Generic, TypeAlias, TypeVar
@@ -61,16 +61,3 @@ def run_frames(
 
 def _paired(frame: Frame, result: R | DarknetError) -> _Outcome[R]:
     return result if isinstance(result, DarknetError) else (frame, result)
-
-
-def without_errors(
-    results: Iterable[T | DarknetError], on_error: Callable[[DarknetError], object] | None = None
-) -> Iterator[T]:
-    """Raise an error in its turn, or hand it to `on_error` if that is given."""
-    for result in results:
-        if not isinstance(result, DarknetError):
-            yield result
-        elif on_error is None:
-            raise result
-        else:
-            on_error(result)

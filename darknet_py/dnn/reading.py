@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from darknet_py.dnn.imitating import not_covered
-from darknet_py.network import Network, parse_cfg
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg
 from darknet_py.weights import Weights, read_weights
 
 

@@ -26,10 +26,12 @@ def export(network: Network, weights: Weights, path: Path, layout: str | None = 
         raise UsageError("--layout is for .onnx files.")
     with replacing(path) as scratch:
         if is_onnx:
-            require("torch")
-            from darknet_py.export.onnx import write_onnx
+            require("onnx")
+            from darknet_py.export.onnx import gives_our_results, write_onnx
 
-            faithful = write_onnx(network, weights, scratch, _choose_layout(network, layout))
+            layout = _choose_layout(network, layout)
+            write_onnx(network, weights, scratch, layout)
+            faithful = gives_our_results(network, weights, scratch, layout)
         else:
             faithful = _write_plain(network, weights, scratch)
         # Two runtimes round differently, and a value near zero then takes either sign.

@@ -1,4 +1,4 @@
-"""A model as ONNX, by way of torch's exporter."""
+"""A model as an ONNX file, and the check of that file against our own engine."""
 
 from __future__ import annotations
 
@@ -8,71 +8,85 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from onnx import TensorProto, helper
 
 from darknet_py import __version__
+from darknet_py.decoding import NumpyMath
+from darknet_py.engines.base import Runtime
+from darknet_py.engines.table import open_engine
 from darknet_py.errors import DarknetError
+from darknet_py.export.onnx_ops import BATCH, Graph, OnnxMath, OnnxOps, Value
 from darknet_py.extras import require
 from darknet_py.folding import fold_batch_norm
-from darknet_py.graph.module import DarknetGraph
+from darknet_py.layers import Node
+from darknet_py.layers.ops import Math, Tensor
 from darknet_py.network import Network
 from darknet_py.weights import Weights
 
-OPSET = 18  # the first with Mish
+OPSET, _IR_VERSION = 18, 8  # the first with Mish
 _LARGEST_ONNX = 2**31 - 2**24
 _TOLERANCE = 2e-3
 
 
-class _Exported(nn.Module):
-    def __init__(self, network: Network, weights: Weights, layout: str) -> None:
-        super().__init__()
-        # Not "graph": torch's exporter has an attribute of that name.
-        self.darknet, self.layout = DarknetGraph(network), layout
-        self.darknet.set_weights(weights)
-        self.eval().requires_grad_(False)
-
-    @property
-    def output_names(self) -> list[str]:
-        count = len(self.darknet.network.outputs) if self.layout == "raw" else 1
-        names = ["boxes", "confs"] if self.layout == "boxes-confs" else []
-        names = names or [f"output{n}" for n in range(count)]
-        return [*names, *(f"next_{name}" for name in self.input_names[1:])]
-
-    @property
-    def input_names(self) -> list[str]:
-        return ["images", *(f"state_{key}" for key in self.darknet.network.memory)]
-
-    def forward(self, inputs: list[Tensor]) -> Sequence[Tensor]:
-        images, *memory = inputs
-        state = dict(zip(self.darknet.network.memory, memory, strict=True))
-        return [*self._laid_out(self.darknet(images, state)), *state.values()]
-
-    def _laid_out(self, heads: list[Tensor]) -> list[Tensor]:
-        if self.layout == "raw":
-            return heads
-        rows = self.darknet.decode(heads)
-        scores = self.darknet.network.heads[-1].scores(rows)
-        if self.layout == "ultralytics":
-            return [torch.cat([rows[..., :4], scores], 2).transpose(1, 2)]
-        size = rows.new_tensor([self.darknet.network.width, self.darknet.network.height])
-        centres, halves = rows[..., :2] / size, rows[..., 2:4] / size / 2
-        return [torch.cat([centres - halves, centres + halves], 2)[:, :, None], scores]
+def _laid_out(ops: Math, network: Network, heads: list[Tensor], layout: str) -> dict[str, Tensor]:
+    """The outputs by name."""
+    if layout == "raw":
+        return {f"output{n}": head for n, head in enumerate(heads)}
+    size, batch = (network.width, network.height), heads[0].shape[0]
+    decoded = (
+        head.decode_all(ops, raw, size) for head, raw in zip(network.heads, heads, strict=True)
+    )
+    rows = ops.concat([one.reshape(batch, -1, 5 + network.classes) for one in decoded], 1)
+    scores = network.heads[-1].scores(rows)
+    if layout == "ultralytics":
+        return {"output0": ops.concat([rows[..., :4], scores], 2).swapaxes(1, 2)}
+    scale = ops.constant(np.array(size, np.float32))
+    centres, halves = rows[..., :2] / scale, rows[..., 2:4] / scale / 2
+    corners = ops.concat([centres - halves, centres + halves], 2)
+    return {"boxes": corners.reshape(batch, -1, 1, 4), "confs": scores}
 
 
-def write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> bool:
-    """Write the file, and return whether ONNX Runtime gets the source's results from it."""
+def _build(network: Network, weights: Weights, layout: str) -> Any:
+    """The graph of a network whose batch norm is folded."""
+    graph = Graph()
+    images = Value(graph, "images", (BATCH, *network.shape))
+    state = {k: Value(graph, f"state_{k}", (BATCH, *shape)) for k, shape in network.memory.items()}
+    inputs = [images, *state.values()]
+
+    def step(node: Node, sources: list[Value]) -> Value:
+        owner = network.owner(node.layer)
+        ops = OnnxOps(graph, node, owner, weights.tensors.get(owner, {}), state)
+        return node.layer.forward(ops, *sources)
+
+    heads = [network.as_result(output) for output in network.run(images, step)]
+    outputs = _laid_out(OnnxMath(graph), network, heads, layout)
+    outputs |= {f"next_state_{key}": value for key, value in state.items()}
+    graph.nodes += [helper.make_node("Identity", [x.name], [name]) for name, x in outputs.items()]
+
+    def described(name: str, shape: Sequence[int]) -> Any:
+        # If the batch axis has a name, Ultralytics takes the height and width for free too.
+        batch = None if layout == "ultralytics" else "batch"
+        return helper.make_tensor_value_info(name, TensorProto.FLOAT, [batch, *shape[1:]])
+
+    ends = (
+        [described(one.name, one.shape) for one in inputs],
+        [described(name, one.shape) for name, one in outputs.items()],
+    )
+    return helper.make_graph(graph.nodes, "darknet", *ends, graph.constants)
+
+
+def write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> None:
     if 4 * network.parameters > _LARGEST_ONNX:
         raise DarknetError(
             f"{network.path}: has more weights than the 2 GB that an ONNX file holds."
         )
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    onnx, runtime, _ = (require(name) for name in ("onnx", "onnxruntime", "onnxscript"))
-    random, shapes = torch.Generator().manual_seed(0), [network.shape, *network.memory.values()]
-    inputs = [torch.rand(3, *shape, generator=random) for shape in shapes]
-    model = _trace(_Exported(*fold_batch_norm(network, weights), layout), [x[:2] for x in inputs])
-    if layout == "ultralytics":
-        _unname_batch(model.graph)
+    model = helper.make_model(
+        _build(*fold_batch_norm(network, weights), layout),
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="darknet-py",
+        producer_version=__version__,
+    )
     strides = [network.width // x.grid(network.nodes[x.index].shape)[0] for x in network.heads]
     facts = {
         "names": dict(enumerate(weights.names)),
@@ -83,42 +97,24 @@ def write_onnx(network: Network, weights: Weights, path: Path, layout: str) -> b
         "batch": 1,
         "letterbox": network.net.letter_box,
     }
-    onnx.helper.set_model_props(model, {key: str(value) for key, value in facts.items()})
-    model.producer_name, model.producer_version = "darknet-py", __version__
+    helper.set_model_props(model, {key: str(value) for key, value in facts.items()})
     path.write_bytes(model.SerializeToString())
 
-    session = runtime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    source = _Exported(network, weights, layout)
-    # This is another batch size than was traced.
-    got = session.run(None, {n: x.numpy() for n, x in zip(source.input_names, inputs, strict=True)})
-    expected = source(inputs)
+
+def gives_our_results(network: Network, weights: Weights, path: Path, layout: str) -> bool:
+    """Run the file in ONNX Runtime, on a batch of noise."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    rng = np.random.default_rng(0)
+    images = rng.random((2, *network.shape), np.float32)
+    state = {key: rng.random((2, *shape), np.float32) for key, shape in network.memory.items()}
+    given = {"images": images} | {f"state_{key}": values for key, values in state.items()}
+    session = require("onnxruntime").InferenceSession(path, providers=["CPUExecutionProvider"])
+    got = session.run(None, given)
+    del session  # so that the model is not in memory once more
+    heads = open_engine(network, weights, Runtime(device="cpu")).forward(images, state)
+    with np.errstate(all="ignore"):
+        expected = [*_laid_out(NumpyMath(), network, heads, layout).values(), *state.values()]
     return all(
-        a.shape == b.shape and np.allclose(a, b.numpy(), _TOLERANCE, _TOLERANCE, equal_nan=True)
+        a.shape == b.shape and np.allclose(a, b, _TOLERANCE, _TOLERANCE, equal_nan=True)
         for a, b in zip(got, expected, strict=True)
     )
-
-
-def _unname_batch(graph: Any) -> None:
-    """It stays free. If it has a name, Ultralytics takes the height and width for free too."""
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        for axis in value.type.tensor_type.shape.dim:
-            axis.ClearField("dim_param")
-
-
-def _trace(module: _Exported, inputs: list[Tensor]) -> Any:
-    program = torch.onnx.export(
-        module,
-        (inputs,),
-        input_names=module.input_names,
-        output_names=module.output_names,
-        dynamic_shapes=([{0: "batch"} for _ in inputs],),
-        opset_version=OPSET,
-        dynamo=True,
-        verbose=False,
-    )
-    assert program is not None
-    model = program.model_proto
-    # The exporter's notes hold stack traces, with the paths of the user's machine.
-    for part in (model.graph, *model.graph.node):
-        del part.metadata_props[:]
-    return model

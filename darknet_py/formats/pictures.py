@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from darknet_py import limits
-from darknet_py.arrays import Pixels
+from darknet_py.arrays import Pair, Pixels
 from darknet_py.errors import DarknetError, TooLarge, UsageError, reading
 from darknet_py.formats.files import AnyPath, refuse_impostor
 
@@ -132,9 +132,15 @@ def _checked(array: Pixels) -> Pixels:
     return array if array.ndim == 3 else array[:, :, None]
 
 
-def read_picture(file: IO[bytes], name: str, alpha: bool, limit: int | None = None) -> Pixels:
-    """`limit` is a lower one on its pixels than the usual."""
+def read_picture(
+    file: IO[bytes], name: str, alpha: bool, limit: int | None = None, enough: Pair | None = None
+) -> Pixels:
+    """`limit` is a lower one on its pixels than the usual. Where a smaller size is `enough`, a JPEG
+    comes at a half, a quarter or an eighth of its own, which is much quicker.
+    """
     image = open_image(file, name, limit)
+    if enough and image.format in ("JPEG", "MPO"):
+        image.draft(None, enough)
     image.decodermaxblock = _READ_BYTES  # fewer turns at the interpreter's lock
     return decode_image(image, name, alpha)
 

@@ -83,6 +83,8 @@ def _pages(image: Image.Image) -> Iterator[Image.Image]:
 
 def read_pages(path: AnyPath, name: str) -> Iterator[Pixels]:
     """Yield each page or frame, upright, with its alpha if it has any."""
+    from PIL.TiffImagePlugin import TiffImageFile
+
     with reading(name), open(path, "rb") as file:
         done = 0
         try:
@@ -90,7 +92,7 @@ def read_pages(path: AnyPath, name: str) -> Iterator[Pixels]:
                 check_size(page, name)
                 yield decode_image(page, f"{name}, frame {done}", page.has_transparency_data)
                 done += 1
-            is_whole = page.format != "TIFF" or not page.tag_v2.next  # type: ignore[attr-defined]
+            is_whole = not (isinstance(page, TiffImageFile) and page.tag_v2.next)
         except DarknetError:
             raise
         except Exception:  # as in kind_of

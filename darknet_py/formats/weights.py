@@ -6,6 +6,7 @@ import math
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
+from io import BufferedReader
 from typing import BinaryIO
 
 import numpy as np
@@ -37,7 +38,7 @@ def header_readings(start: bytes) -> list[Header]:
     if len(start) < 16:
         return [Header()]
     start = start[:20].ljust(20, b"\0")
-    short, long = (Header(*struct.unpack_from(_LAYOUTS[n], start), length=n) for n in (16, 20))  # type: ignore[misc]
+    short, long = (Header(*(*struct.unpack_from(_LAYOUTS[n], start), n)) for n in (16, 20))
     says_long = short.major * 10 + short.minor >= 2 and max(short.major, short.minor) < 1000
     # Ports mislabel their headers, but a file may also just be one float short or long. Bytes 16 to
     # 19 tell them apart: the top of a count is a small integer, which no trained bias looks like.
@@ -66,9 +67,9 @@ class Blob:
         return self.flipped or (self.follows_header and header.transposed)
 
 
-def read_blob(file: BinaryIO, blob: Blob, header: Header) -> Floats:
+def read_blob(file: BufferedReader, blob: Blob, header: Header) -> Floats:
     values = np.empty(blob.count, "<f4")
-    if file.readinto(values.data) != values.nbytes:  # type: ignore[attr-defined]
+    if file.readinto(values.data) != values.nbytes:
         raise OSError("it shrank while it was being read")
     if blob.is_flipped(header):
         values = np.ascontiguousarray(values.reshape(-1, blob.shape[0]).T)

@@ -13,7 +13,8 @@ from darknet_py.formats.weights import Header
 from darknet_py.graph.ops import TorchMath, TorchOps
 from darknet_py.graph.parts import Parts
 from darknet_py.layers import Head, Node
-from darknet_py.network import Network, parse_cfg
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg
 from darknet_py.weights import Tensors, Weights, read_weights, write_weights
 
 
@@ -124,8 +125,6 @@ def split_anchors(head: Head, raw: Tensor) -> Tensor:
 
 def decode_map(head: Head, raw: Tensor, size: Pair) -> Tensor:
     """Decode every anchor of every cell, to (B, rows, columns, anchors, 5 + classes)."""
-    entries = split_anchors(head, raw).float()  # half precision cannot tell nearby pixels apart
-    math, grid = TorchMath(entries), (entries.shape[2], entries.shape[1])
-    cells, anchors = math.constant(head.cells(grid)), math.constant(head.own_anchors)
-    decoded: Tensor = head.decode(math, entries, cells, anchors, grid, size)
+    exact = raw.float()  # half precision cannot tell nearby pixels apart
+    decoded: Tensor = head.decode_all(TorchMath(exact), exact, size)
     return decoded

@@ -45,6 +45,11 @@ class Convolution:
     def bias(self) -> Blob:
         return Blob(self.tensor("bias"), (self.filters,))
 
+    def output_size(self, height: int, width: int) -> Pair:
+        room = 2 * self.window.padding - (self.size - 1) * self.window.dilation - 1
+        down, across = self.window.stride
+        return (height + room) // down + 1, (width + room) // across + 1
+
     def norm(self, in_file: bool = True) -> list[Blob]:
         blobs = norm_blobs(self.filters) if self.normalized else []
         return [replace(blob, name=self.tensor(blob.name), in_file=in_file) for blob in blobs]

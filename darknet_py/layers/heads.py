@@ -127,12 +127,6 @@ class Head(Layer):
             f"Give it a convolution with filters={self.channels}, that is {product}."
         )
 
-    @staticmethod
-    def cells(grid: Pair) -> Floats:
-        """Each cell's column and row, as (rows, columns, 1, 2)."""
-        columns, rows = (np.arange(n, dtype=np.float32) for n in grid)
-        return np.stack(np.meshgrid(columns, rows), -1)[:, :, None]
-
     def grid(self, source: Shape) -> Pair:
         """Its columns and rows."""
         return source.width, source.height
@@ -157,6 +151,16 @@ class Head(Layer):
         stride = ops.constant(np.divide(size, grid, dtype=np.float32))
         centres, extents = self.box(ops, raw, cells, anchors, stride)
         return ops.concat([centres, extents, self.confidences(ops, raw)], -1)
+
+    def decode_all(self, ops: Math, raw: Tensor, size: Pair) -> Tensor:
+        """Decode (..., channels, height, width) to (..., rows, columns, anchors, 5 + classes)."""
+        entries = self.by_anchor(ops, raw)
+        rows, columns = entries.shape[-4:-2]
+        cells = np.stack(
+            np.meshgrid(*(np.arange(n, dtype=np.float32) for n in (columns, rows))), -1
+        )
+        places = ops.constant(cells[:, :, None]), ops.constant(self.own_anchors)
+        return self.decode(ops, entries, *places, (columns, rows), size)
 
     def box(
         self, ops: Math, raw: Tensor, cells: Tensor, anchors: Tensor, stride: Tensor
@@ -232,7 +236,8 @@ class GaussianYolo(MaskedHead):
         return (points + extents * shift if shift else points), extents
 
     def confidences(self, ops: Math, raw: Tensor) -> Tensor:
-        certainty = 1 - ops.sigmoid(raw[..., 1:8:2]).sum(-1)[..., None] / 4
+        first, *others = (ops.sigmoid(raw[..., n : n + 1]) for n in range(1, 8, 2))
+        certainty = sum(others, first) / -4 + 1
         return ops.concat([ops.sigmoid(raw[..., 8:9]), ops.sigmoid(raw[..., 9:]) * certainty], -1)
 
 

@@ -16,7 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from darknet_py.errors import DarknetError, UsageError
+from darknet_py.errors import DarknetError, UsageError, without_errors
 from darknet_py.formats.files import AnyPath, lies_in
 from darknet_py.formats.marks import mark_of, read_mark
 from darknet_py.formats.pictures import Picture
@@ -205,11 +205,7 @@ def spread_over(source: Source, count: int) -> list[Picture]:
     """Up to `count` pictures from all over a source."""
     feed = Feed(source, eager=True)
     step = max(int(min(feed.length, 100 * count) // count), 1)
-    pictures = []
-    for entry in islice(feed, 0, step * count, step):
-        if isinstance(entry, DarknetError):
-            raise entry
-        pictures.append(entry.picture)
+    pictures = [frame.picture for frame in without_errors(islice(feed, 0, step * count, step))]
     if not pictures:
         raise UsageError("The calibration source has no pictures.")
     return pictures

@@ -104,10 +104,8 @@ class LiveSources:
     def _read(self, live: Live) -> None:
         reel = live.connection.reel
         reel = replace(reel, rate=reel.rate / live.every, live=os.urandom(3).hex(), sound="")
-        blank, began = (
-            Frame(b"", live.source, live.name, numbered=True, reel=reel),
-            time.monotonic(),
-        )
+        blank = Frame(b"", live.source, live.name, numbered=True, reel=reel)
+        began = time.monotonic()
 
         def finish(convert: Callable[[], Pixels], index: int, seconds: float) -> Frame:
             return replace(blank, picture=convert(), index=index, time=seconds)

@@ -86,9 +86,8 @@ class Augmentation:
         corners = np.sort(picture.boxes.reshape(-1, 2, 2) * gain + offset, axis=1)
         whole = corners.reshape(-1, 4).astype(np.float32)
         seen = whole.clip(0, scale_of(*region))
-        keep = (areas(seen) > _VISIBLE * areas(whole)) & (
-            seen[:, 2:] - seen[:, :2] >= _SMALLEST
-        ).all(1)
+        is_large_enough = (seen[:, 2:] - seen[:, :2] >= _SMALLEST).all(1)
+        keep = is_large_enough & (areas(seen) > _VISIBLE * areas(whole))
         return Labelled(np.atleast_3d(pixels), picture.classes[keep], seen[keep])
 
     def _recolour(self, pixels: Pixels, rng: np.random.Generator) -> Pixels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from darknet_py.arrays import Floats, Pixels
+from darknet_py.arrays import Floats, Pair, Pixels
 from darknet_py.boxes import scale_of
 from darknet_py.datasets.sample import Sample, refuse_all
-from darknet_py.errors import DarknetError
-from darknet_py.formats.pictures import load_picture, with_channels
+from darknet_py.errors import DarknetError, reading
+from darknet_py.formats.pictures import read_picture, with_channels
 from darknet_py.network import Network
 from darknet_py.threads import ordered_map, usable_cores
 from darknet_py.training.augment import ZOOM, Augmentation, Labelled, cv2
@@ -52,18 +53,21 @@ class TrainingSet(Dataset["Batch | DarknetError"]):
         Training pictures are kept in memory, up to `room` bytes.
         """
 
-        def read(sample: Sample) -> Pixels | str:
+        def read(sample: Sample) -> Pixels | str | None:
             try:
-                return self._read(sample.path)
+                if room > 0 and sample in cached:
+                    return self._read(sample.path)
+                self._load(sample.path, (1, 1))
             except DarknetError as error:
                 return f"{sample.origin}: {error}"
+            return None
 
-        faults, samples = [], [*self.samples, *validation]
-        for index, pixels in enumerate(ordered_map(read, samples, usable_cores())):
+        faults, cached, samples = [], set(self.samples), [*self.samples, *validation]
+        for sample, pixels in zip(samples, ordered_map(read, samples, usable_cores()), strict=True):
             if isinstance(pixels, str):
                 faults.append(pixels)
-            elif index < len(self.samples) and (room := room - pixels.nbytes) >= 0:
-                self._cache[samples[index].path] = pixels
+            elif pixels is not None and (room := room - pixels.nbytes) >= 0:
+                self._cache[sample.path] = pixels
         refuse_all(faults)
 
     def steps(self, size: int) -> int:
@@ -91,9 +95,8 @@ class TrainingSet(Dataset["Batch | DarknetError"]):
     def __getitem__(self, order: Order) -> Batch | DarknetError:
         try:
             return self.batch(order)
-        except (
-            DarknetError
-        ) as error:  # raised here, it would come back with a traceback in its text
+        except DarknetError as error:
+            # Raised here, it would come back with a traceback in its text.
             return error
 
     def _view(self, index: int, mosaic: bool, rng: np.random.Generator) -> Labelled:
@@ -107,9 +110,14 @@ class TrainingSet(Dataset["Batch | DarknetError"]):
             pixels, sample.classes, sample.boxes.clip(0, 1) * scale_of(*pixels.shape[1::-1])
         )
 
+    def _load(self, path: str, enough: Pair) -> Pixels:
+        with reading(path), open(path, "rb") as file:
+            return read_picture(file, path, self.channels == 4, enough=enough)
+
     def _read(self, path: str) -> Pixels:
-        pixels = with_channels(load_picture(path, alpha=self.channels == 4), self.channels)
-        # No view needs more pixels than the largest zoom shows.
+        # No view needs more pixels than the largest zoom shows, whichever way up the file is.
+        side = math.ceil(ZOOM * max(self.augmentation.size))
+        pixels = with_channels(self._load(path, (side, side)), self.channels)
         shrink = ZOOM * max(np.divide(self.augmentation.size, pixels.shape[1::-1]))
         return (
             np.atleast_3d(cv2.resize(pixels, None, fx=shrink, fy=shrink)) if shrink < 1 else pixels

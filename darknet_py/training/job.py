@@ -11,7 +11,8 @@ from darknet_py.datasets.opening import DataSet, read_class_names
 from darknet_py.datasets.splitting import training_split
 from darknet_py.errors import DarknetError, UsageError, warn
 from darknet_py.loading import class_names, numbered_names, open_cfg
-from darknet_py.network import Network, parse_cfg, parse_cfg_text
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg, parse_cfg_text
 from darknet_py.training.recipe import cfg_text
 
 _RANGES = {

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from darknet_py.formats.cfg import edit_text
 from darknet_py.layers import INPUT
-from darknet_py.network import Network, read_cfg_text
+from darknet_py.network import Network
+from darknet_py.parsing import read_cfg_text
 
 _UNUSED = {
     "use --batch": "batch subdivisions",

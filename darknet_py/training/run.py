@@ -21,7 +21,8 @@ from darknet_py.formats.files import holding, write_file
 from darknet_py.formats.names import read_names
 from darknet_py.formats.pictures import encode_picture
 from darknet_py.formats.pt import read_pt, write_pt
-from darknet_py.network import Network, parse_cfg_text
+from darknet_py.network import Network
+from darknet_py.parsing import parse_cfg_text
 from darknet_py.results.drawing import draw_boxes
 from darknet_py.training.data import Batch
 

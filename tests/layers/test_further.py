@@ -76,37 +76,13 @@ def test_each_item_of_a_batch_has_its_own_state(engine):
         detector.forward(frame, state=state)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "crnn-shortcut",
-        "conv-lstm-constrain",
-        "xnor",
-        "local",
-        "detection",
-        "implicit",
-        "lrn",
-        "softmax-tree",
-    ],
-)
-def test_exports_give_darknets_outputs(name):
+@pytest.mark.parametrize("name", ["crnn-shortcut", "conv-lstm-constrain", "xnor", "detection"])
+def test_the_command_exports_them(name):
     case, model = opened(name)
     assert "and checked it" in run("export", *model, "m.onnx", "--layout", "raw").stderr
-    session = onnxruntime.InferenceSession("m.onnx")
-    maps = [one.name for one in session.get_inputs()[1:]]
-    assert all(one.shape[0] == "batch" for one in session.get_inputs())
-
-    def forward(frame, state):
-        zeros = {x.name: np.zeros([1, *x.shape[1:]], np.float32) for x in session.get_inputs()[1:]}
-        outputs = session.run(None, {"images": frame} | zeros | state)
-        named = dict(zip((one.name for one in session.get_outputs()), outputs, strict=True))
-        state.update({key: named.pop(f"next_{key}") for key in maps})
-        return list(named.values())
-
-    case.run(forward, "ONNX")
-    if case.network.heads:
-        run("export", *model, "m.pt"), run("export", "--weights", "m.pt", "again.weights")
-        assert Path("again.weights").read_bytes() == case.weights.read_bytes()
+    assert all(x.shape[0] == "batch" for x in onnxruntime.InferenceSession("m.onnx").get_inputs())
+    run("export", *model, "m.pt"), run("export", "--weights", "m.pt", "again.weights")
+    assert Path("again.weights").read_bytes() == case.weights.read_bytes()
 
 
 @pytest.mark.parametrize("name", ["detection", "detection-softmax", "region-classfix"])

@@ -85,9 +85,8 @@ def converted(job, peers):
             "fp16=0",
         ]
         subprocess.run(convert, check=True, capture_output=True)
-        layers = Path(
-            f"{stem}.ncnn.param"
-        )  # ncnn cannot read the infinity that its converter writes
+        # ncnn cannot read the infinity that its converter writes.
+        layers = Path(f"{stem}.ncnn.param")
         layers.write_text(layers.read_text().replace("=-inf", "=-3.0e+38"))
         to_mnn = ["", "-f", "ONNX", "--modelFile", f"{stem}.onnx", "--MNNModel", f"{stem}.mnn"]
         # Not the converter's script, which reports usage. It fails on some networks.

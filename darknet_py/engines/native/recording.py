@@ -176,9 +176,7 @@ class Recorder:
 
     def convolve(self, x: Value, name: str = "") -> Value:
         one = self.node.convolutions[name]
-        room = 2 * one.window.padding - (one.size - 1) * one.window.dilation - 1
-        sides = ((n + room) // s + 1 for n, s in zip(x.shape[2:], one.window.stride, strict=True))
-        return Value(Convolve(one, self.owner), (1, one.filters, *sides), x)
+        return Value(Convolve(one, self.owner), (1, one.filters, *one.output_size(*x.shape[2:])), x)
 
     def recall(self, name: str) -> Value:
         key = self.node.state_key(name)

@@ -82,10 +82,8 @@ class OpenVinoOps:
             x, pads = self.pad(x, (0, 0), margins, margins), [0, 0]
         build = opset.convolution
         if window.groups > 1:
-            build, kernel = (
-                opset.group_convolution,
-                kernel.reshape(window.groups, -1, *kernel.shape[1:]),
-            )
+            build = opset.group_convolution
+            kernel = kernel.reshape(window.groups, -1, *kernel.shape[1:])
         geometry = list(window.stride), pads, pads, [window.dilation] * 2
         return Value(build(x.node, self.constant(kernel).node, *geometry))
 
