@@ -75,13 +75,13 @@ class _Worker:
         return {"result": np.array(list(map(pickle.dumps, results)), object)}
 
     def _search_alone(self, path: str, number: int) -> Detections | DarknetError:
-        if self.tries(f"picture {number}") > _TRIES:
+        if self.tries(f"image {number}") > _TRIES:
             return DarknetError(
-                f"{path}: a worker died on this picture {_TRIES} times. It may need more memory "
+                f"{path}: a worker died on this image {_TRIES} times. It may need more memory "
                 "than a worker has: scale it down."
             )
         (result,) = self._search([path])
-        self.tries(f"picture {number}", -1)  # the block may come round again for another one
+        self.tries(f"image {number}", -1)  # the block may come round again for another one
         return result
 
     def _search(self, paths: Sequence[str]) -> list[Detections | DarknetError]:
@@ -169,7 +169,7 @@ class Cluster:
         except ray.exceptions.RayError as error:
             raise DarknetError(
                 f"{shown}: the cluster failed: {str(error).strip().splitlines()[-1]}\n"
-                "Each machine needs this version of darknet-py, and the pictures at the same paths."
+                "Each machine needs this version of darknet-py, and the images at the same paths."
             ) from error
         finally:
             ray.shutdown()

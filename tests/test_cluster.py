@@ -116,7 +116,7 @@ def test_a_picture_that_kills_its_worker_is_reported_and_pages_keep_their_place(
         printed, notes = process.communicate(timeout=90)
     done = [json.loads(line)["source"] for line in printed.splitlines()]
     assert done == ["in/a.png", "in/m.tif", "in/m.tif", "in/z.png"], notes
-    assert "deadly.png: a worker died on this picture 3 times" in notes and process.returncode == 1
+    assert "deadly.png: a worker died on this image 3 times" in notes and process.returncode == 1
     assert Path("deaths").read_text().count("\n") == 4
 
 

@@ -31,7 +31,7 @@ def with_float(position, value):
         (gzip.compress(GOOD), "archive"),
         (b"\n <HTML><title>404</title>", "HTML"),
         (TINY_FILES[0].read_bytes(), "this is text"),
-        (SCENE.read_bytes(), "a picture"),
+        (SCENE.read_bytes(), "an image"),
         (b"\x89HDF\r\n" + bytes(99), "Keras"),
     ],
     ids=range(12),

@@ -22,7 +22,7 @@ def _gains(model: Model, network: Network, precision: str) -> bool:
 
 
 @click.command("bench")
-@click.argument("picture", type=PATH, required=False)
+@click.argument("picture", metavar="[IMAGE]", type=PATH, required=False)
 @running_model
 @json_option
 def command(picture: Path | None, model: Model, as_json: bool) -> None:
@@ -53,7 +53,7 @@ def command(picture: Path | None, model: Model, as_json: bool) -> None:
     heading = [
         "",
         "load",
-        "first picture",
+        "first image",
         "decode file",
         "network",
         "NMS",

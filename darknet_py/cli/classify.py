@@ -24,7 +24,7 @@ from darknet_py.sources.frames import Frame
 )
 @json_option
 def command(sources: Sequence[str], model: Model, top: int, as_json: bool) -> None:
-    """Name what pictures show, with a classifier such as Darknet-53.
+    """Name what images show, with a classifier such as Darknet-53.
 
     \b
     Example:

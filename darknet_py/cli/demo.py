@@ -15,7 +15,7 @@ from darknet_py.detection.settings import Settings
 
 _NEXT = """
 Try next:
-  darknet-py detect --model codes photo.jpg                   QR codes and barcodes in your picture
+  darknet-py detect --model codes photo.jpg                   QR codes and barcodes in your image
   darknet-py detect --model yolov4-tiny photo.jpg             80 everyday classes (fetches 24 MB)
   darknet-py detect --cfg my.cfg --weights my.weights photos  your own Darknet model"""
 
@@ -23,7 +23,7 @@ Try next:
 @click.command("demo")
 @out_option
 def command(out: Path | None) -> None:
-    """Run the included detector of QR codes and barcodes on a sample picture.
+    """Run the included detector of QR codes and barcodes on a sample image.
 
     \b
     Example:

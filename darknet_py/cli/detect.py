@@ -63,7 +63,7 @@ watch_options = grouped(
 )
 @watch_options
 @batch_option
-@click.option("--ray", metavar="ADDRESS", help="Spread the pictures over this Ray cluster.")
+@click.option("--ray", metavar="ADDRESS", help="Spread the images over this Ray cluster.")
 @output_options
 def command(
     sources: Sequence[str],
@@ -75,9 +75,9 @@ def command(
     ray: str | None,
     outputs: Outputs,
 ) -> None:
-    """Find objects in pictures and videos.
+    """Find objects in images and videos.
 
-    A SOURCE is a picture, a folder, a glob, a .txt list, a video, a camera's number or a URL.
+    A SOURCE is an image, a folder, a glob, a .txt list, a video, a camera's number or a URL.
     - reads a list from standard input.
 
     \b

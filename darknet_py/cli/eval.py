@@ -71,9 +71,9 @@ def command(
     no_save: bool,
     as_json: bool,
 ) -> None:
-    """Score a detector on labelled pictures.
+    """Score a detector on labelled images.
 
-    DATASET is a data.yaml, a .data file, a list of pictures, COCO JSON, or a folder: one with YOLO
+    DATASET is a data.yaml, a .data file, a list of images, COCO JSON, or a folder: one with YOLO
     or Pascal VOC labels, or a labelling tool's export.
 
     \b
@@ -130,7 +130,7 @@ def _describe(scores: Scores) -> str:
     matrix = [[label, *counts] for label, counts in zip(labels, cells, strict=True)]
     return (
         table(rows, "<>>>>>>>")
-        + f"\n\nOn {scores.pictures:,} pictures, F1 is best at --conf {best.conf:.3f}: "
+        + f"\n\nOn {scores.pictures:,} images, F1 is best at --conf {best.conf:.3f}: "
         f"{best.f1:.3f}, with precision {best.precision:.3f} and recall {best.recall:.3f}.\n"
         f"The counts are for that threshold and an IoU of {scores.match_iou:g}.\n\n"
         + table([["truth \\ prediction", *labels], *matrix], "<" + ">" * len(labels), "  ")

@@ -38,7 +38,7 @@ def command(cfg: str, weights: Path | None, size: Size, as_json: bool) -> None:
         version = f"{header.major}.{header.minor}.{header.revision}"
         facts["weights"] = {"version": version, "seen": header.seen}
         if not as_json:
-            say(f"{weights} fits: version {version}, trained on {header.seen:,} pictures.")
+            say(f"{weights} fits: version {version}, trained on {header.seen:,} images.")
     if as_json:
         say(json.dumps(facts))
 

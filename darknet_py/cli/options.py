@@ -54,10 +54,10 @@ size_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 force_option = click.option("--force", is_flag=True, help="Replace an output file that exists.")
 batch_option = click.option(
-    "--batch", type=click.IntRange(1, 1024), help="Pictures at a time.  [default: 1, or 8 on a GPU]"
+    "--batch", type=click.IntRange(1, 1024), help="Images at a time.  [default: 1, or 8 on a GPU]"
 )
 images_option = click.option(
-    "--images", type=PATH, help="The pictures' folder, if it is not with the labels."
+    "--images", type=PATH, help="The images' folder, if it is not with the labels."
 )
 device_option = click.option(
     "--device", default="auto", show_default=True, help="auto, cpu, cuda, cuda:N or mps."
@@ -154,7 +154,7 @@ _RUNTIME = [
         "--engine", type=click.Choice(["auto", *ENGINES]), default="auto", show_default=True
     ),
     click.option("--precision", type=click.Choice(PRECISIONS), default="fp32", show_default=True),
-    click.option("--calibration", type=PATH, help="For int8: a folder of typical pictures."),
+    click.option("--calibration", type=PATH, help="For int8: a folder of typical images."),
     click.option("--threads", type=click.IntRange(1, 1024), help="[default: every allowed core]"),
 ]
 model_files = grouped("model", Model, _FILES)
@@ -175,7 +175,7 @@ def detection_settings(conf: float) -> Decorator:
         click.option("--agnostic-nms", is_flag=True, help="Let different classes compete."),
         click.option("--soft-nms", is_flag=True, help="Lower the scores of overlapping boxes."),
         click.option(
-            "--clip/--no-clip", default=True, help="Cut boxes to the picture. Darknet does not."
+            "--clip/--no-clip", default=True, help="Cut boxes to the image. Darknet does not."
         ),
         click.option("--tile", is_flag=True, help="Also search tiles, for small objects."),
     ]

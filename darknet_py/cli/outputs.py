@@ -134,7 +134,7 @@ class Outputs:
         if journal and self.resume and journal.path.exists():
             if any(media.is_camera for media in feed.known) or not isinstance(feed.entries, list):
                 raise click.UsageError("--resume works on files, not on cameras or a piped list.")
-            note(f"Resuming after {plural(journal.resume(feed), 'picture')}.")
+            note(f"Resuming after {plural(journal.resume(feed), 'image')}.")
         elif journal:
             check_output(journal.path, (), self.force, " or --resume")
         readers = {path: kind.reads_as_ours for kind, path in self._other_records.items()}
@@ -164,7 +164,7 @@ output_options = grouped(
     Outputs,
     [
         out_option,
-        click.option("--no-save", is_flag=True, help="Save no annotated pictures or videos."),
+        click.option("--no-save", is_flag=True, help="Save no annotated images or videos."),
         click.option("--hide-labels", is_flag=True, help="Draw the boxes alone."),
         click.option("--line-width", type=click.IntRange(1, 1000), help="Of the boxes, in pixels."),
         json_option,
@@ -174,7 +174,7 @@ output_options = grouped(
         click.option("--darknet-json", type=PATH, help="Write Darknet's result.json."),
         click.option("--coco-json", type=PATH, help="Write COCO results."),
         click.option("--labels", type=PATH, help="Write YOLO label files into this folder."),
-        click.option("--crops", type=PATH, help="Write each object's picture into this folder."),
+        click.option("--crops", type=PATH, help="Write each object's image into this folder."),
         click.option("--counts", type=PATH, help="Write the totals by class and by line."),
         click.option("--resume", is_flag=True, help="Skip the sources that --jsonl has already."),
         force_option,

@@ -24,7 +24,7 @@ from darknet_py.training.job import Job
 @click.option("--names", type=PATH, help="Class names.  [default: the data set's]")
 @images_option
 @size_option
-@click.option("--epochs", type=int, help="[default: 100, or more for few pictures]")
+@click.option("--epochs", type=int, help="[default: 100, or more for few images]")
 @click.option("--minutes", type=float, help="Train for this long instead.")
 @click.option("--resume", is_flag=True, help="Go on from the checkpoint in --out.")
 @click.option("--batch", type=int, help="[default: as suits the device]")
@@ -41,12 +41,12 @@ from darknet_py.training.job import Job
     default=Job.cache,
     show_default=True,
     metavar="GIB",
-    help="Memory for decoded pictures.",
+    help="Memory for decoded images.",
 )
 @device_option
 @click.option("--seed", default=0, show_default=True)
 def command(**options: Any) -> None:
-    """Train a detector on your own labelled pictures.
+    """Train a detector on your own labelled images.
 
     \b
     Example:
@@ -60,4 +60,4 @@ def command(**options: Any) -> None:
     if run.history:
         say(f"{run.best}: epoch {run.best_epoch}, validation AP50 {run.ap50:.3f}, AP {run.ap:.3f}")
         use = ["darknet-py", "detect", "--cfg", str(run.cfg), "--weights", str(run.best)]
-        note(f"Its mistakes: {run.report}\nTry it: {shlex.join(use)} PICTURE")
+        note(f"Its mistakes: {run.report}\nTry it: {shlex.join(use)} IMAGE")

@@ -12,7 +12,7 @@ _ADVICE = {
         BOX DETECTION do_nms_obj do_nms_sort get_network_boxes make_network_boxes remove_negatives
         remove_negatives_faster non_max_suppression_fast free_ptrs
     """,
-    "Use darknet_py.Detector, whose detect takes a list of pictures.": """
+    "Use darknet_py.Detector, whose detect takes a list of images.": """
         DETNUMPAIR network_predict_batch performBatchDetect
     """,
     "Use darknet_py.Detector, whose detect takes letterbox=True.": """

@@ -63,7 +63,7 @@ class Description:
         for text, path in zip(self._written[key], found, strict=True):
             if not os.path.exists(path):
                 line = f":{self._lines[key]}" if key in self._lines else ""
-                otherwise = ", or remove the line to hold pictures out" * (split_of(key) == "valid")
+                otherwise = ", or remove the line to hold images out" * (split_of(key) == "valid")
                 raise DeadPath(
                     f"{self.path}{line}: {key} names {shorten(text, 200)}, which is neither in "
                     f"this file's folder nor in the current one. Correct the path{otherwise}."

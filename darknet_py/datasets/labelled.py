@@ -49,7 +49,7 @@ class LabelReader:
             self._sidecars = Sidecars(subfolders(top, "annotations"))
         pictures = _pictures_in(folder, ()) if folder.is_dir() else []
         by_id = {Path(one).relative_to(folder).with_suffix("").as_posix(): one for one in pictures}
-        lines = enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1)
+        lines = enumerate(read_lines(path, "a list of images", limits.TEXT_BYTES), 1)
         listed = [(f"{path}:{n}", by_id.get(x, f"{folder / x}.jpg")) for n, x in lines if x]
         return self._read(path, listed)
 
@@ -90,9 +90,7 @@ class LabelReader:
     def _sample(self, picture: str, origin: str, darknets_way: bool) -> Sample:
         if not os.path.isfile(picture):
             fault = "is a folder" if os.path.isdir(picture) else "is missing"
-            raise DarknetError(
-                f"{origin}: the picture {picture} {fault}. Correct or drop the line."
-            )
+            raise DarknetError(f"{origin}: the image {picture} {fault}. Correct or drop the line.")
         files = sorted(self._sidecars.of(picture), key=suffix_of)
         if darknets_way:  # whose lists lead to converted labels, with the XML left beside them
             files = [file for file in files if suffix_of(file) == ".txt"] or files

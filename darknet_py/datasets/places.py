@@ -64,6 +64,6 @@ def picture_finder(annotations: Path, images: Path | None) -> PathFinder:
 def find_picture(finder: PathFinder, written: str, annotations: Path) -> str:
     if not os.path.isfile(found := finder.find(written)):
         raise DarknetError(
-            f"{annotations}: the picture {found} is missing. Name its folder with --images."
+            f"{annotations}: the image {found} is missing. Name its folder with --images."
         )
     return found

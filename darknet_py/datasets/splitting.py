@@ -24,10 +24,10 @@ def read_split(
     samples = [sample for part in parts for sample in renumbered(part, names, wanted)]
     for part in parts:
         if part.strays:
-            warn(f"{part.source}: these label files match no picture: {_some(part.strays)}.")
+            warn(f"{part.source}: these label files match no image: {_some(part.strays)}.")
         if bare := [sample.path for sample in part.samples if not sample.has_label_file]:
             warn(
-                f"{part.source}: these pictures have no label file, and count as having no "
+                f"{part.source}: these images have no label file, and count as having no "
                 f"objects: {_some(bare)}."
             )
     return samples
@@ -66,7 +66,7 @@ def read_for_training(dataset: DataSet, names: Sequence[str]) -> tuple[list[Samp
     trained = {os.path.realpath(sample.path): sample.origin for sample in train}
     checked = {os.path.realpath(sample.path): sample for sample in valid}
     if trained.keys() == checked.keys():
-        return _held_out(train, f"{dataset.path}: valid has the same pictures as train", "")
+        return _held_out(train, f"{dataset.path}: valid has the same images as train", "")
     refuse_all(
         [
             f"{sample.origin}: {sample.path} is in both lists (see {trained[path]}), which would "
@@ -81,10 +81,10 @@ def read_for_training(dataset: DataSet, names: Sequence[str]) -> tuple[list[Samp
 def _held_out(samples: list[Sample], why: str, hint: str) -> tuple[list[Sample], list[Sample]]:
     if len(samples) < _HELD_OUT:
         raise DarknetError(
-            f"{why}, and {len(samples)} pictures are too few to hold some out.{hint} Add a valid "
+            f"{why}, and {len(samples)} images are too few to hold some out.{hint} Add a valid "
             "split, or label more."
         )
-    warn(f"{why}, so every tenth picture is held out.{hint}")
+    warn(f"{why}, so every tenth image is held out.{hint}")
     held = {sample.path for sample in samples[::_HELD_OUT]}
     return [sample for sample in samples if sample.path not in held], samples[::_HELD_OUT]
 
@@ -95,7 +95,7 @@ def summary(title: str, samples: Sequence[Sample], names: Sequence[str]) -> str:
     bare = sum(not sample.has_label_file for sample in samples)
     boxes = ", ".join(f"{shorten(name)} {n:,}" for name, n in zip(names, counts, strict=True))
     text = (
-        f"{title}: {len(samples):,} pictures, {bare:,} without a label file. "
+        f"{title}: {len(samples):,} images, {bare:,} without a label file. "
         f"{sum(counts):,} boxes: {boxes}."
     )
     return textwrap.fill(text, 160, subsequent_indent="  ", break_on_hyphens=False)

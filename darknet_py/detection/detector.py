@@ -41,7 +41,7 @@ _CALIBRATION_PICTURES = 64
 def calibrated(runtime: Runtime, source: Source | None) -> Runtime:
     """Add the pictures by which int8 finds its ranges."""
     if (runtime.precision == "int8") != (source is not None):
-        raise UsageError("int8 and calibration, a folder of typical pictures, go together.")
+        raise UsageError("int8 and calibration, a folder of typical images, go together.")
     if source is None:
         return runtime
     return replace(runtime, calibration=spread_over(source, _CALIBRATION_PICTURES))

@@ -99,7 +99,7 @@ def examiner_for(
             if len(frames) > 1:  # find the picture that it is about
                 return [result for frame in frames for result in examine([frame])]
             # A decoder has named the picture already.
-            return [type(error)(f"{frames[0].title or 'A picture'}: {error}") if loaded else error]
+            return [type(error)(f"{frames[0].title or 'An image'}: {error}") if loaded else error]
 
     if remembers:
         return Examiner(examine, int(length > 1))

@@ -30,7 +30,7 @@ _IMPOSTORS = {
     rb"(?s)\x08[\x03-\x0f]\x12[\x01-\x20][A-Za-z][\w.-]{3}|....TFL3": (
         "an ONNX or TFLite model. Use the Darknet files that it was converted from"
     ),
-    rb"\xff\xd8\xff[\xdb-\xee]|\x89PNG": "a picture. Check the order of the arguments",
+    rb"\xff\xd8\xff[\xdb-\xee]|\x89PNG": "an image. Check the order of the arguments",
     rb"\{\\rtf": "an RTF document. Save it as plain text",
 }
 _FAULTS_OF_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EISDIR, errno.ELOOP)

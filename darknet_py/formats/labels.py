@@ -51,7 +51,7 @@ def _parse(line: str, classes: int, where: str) -> list[float]:
         )
     if max(box) > 1 + _SLACK:
         raise DarknetError(
-            f"{where}: '{shorten(line)}' looks like pixels. Divide cx and w by the picture's "
+            f"{where}: '{shorten(line)}' looks like pixels. Divide cx and w by the image's "
             "width, and cy and h by its height, to get fractions."
         )
     if len(box) > 4:

@@ -46,7 +46,7 @@ def load_picture(picture: Picture, alpha: bool = False, name: str = "") -> Pixel
         return read_picture(io.BytesIO(picture), name or "the bytes given", alpha)
     if not isinstance(picture, str | os.PathLike):
         raise UsageError(
-            f"A picture is a path, bytes, a PIL image or an array, not {type(picture).__name__}."
+            f"An image is a path, bytes, a PIL image or an array, not {type(picture).__name__}."
             + " Did cv2.imread fail?" * (picture is None)
         )
     with reading(picture), open(picture, "rb") as file:
@@ -91,7 +91,7 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
         return pixels
     if found not in _MODES or channels not in _MODES:
         raise DarknetError(
-            f"The network takes {channels} channels, but the picture has {found}. "
+            f"The network takes {channels} channels, but the image has {found}. "
             f"Pass an array of shape (height, width, {channels})."
         )
     return from_pillow(to_pillow(pixels), channels)
@@ -126,7 +126,7 @@ def encode_picture(pixels: Pixels, suffix: str = ".jpg", comment: str = "") -> b
 def _checked(array: Pixels) -> Pixels:
     if array.dtype != np.uint8 or array.ndim not in (2, 3) or not array.size:
         raise UsageError(
-            "A picture array is uint8, (height, width, 3) in BGR order or (height, width), "
+            "An image array is uint8, (height, width, 3) in BGR order or (height, width), "
             f"but this one is {array.dtype}, {array.shape}."
         )
     return array if array.ndim == 3 else array[:, :, None]
@@ -154,12 +154,12 @@ def open_image(file: IO[bytes], name: str, limit: int | None = None) -> ImageFil
         file.seek(0)
         start = file.read(512)
         if not start.startswith((b"\xff\xd8", b"\x89PNG")):
-            refuse_impostor(name, start, "a picture")
-        fault = "is not a picture that Pillow can read" if start else "is empty"
+            refuse_impostor(name, start, "an image")
+        fault = "is not an image that Pillow can read" if start else "is empty"
         raise DarknetError(f"{name}: {fault}. Replace it, or convert it to JPEG or PNG.") from error
     image = check_size(image, name, limit)
     if image.format == "MPEG":  # Pillow knows its header, and no more
-        raise DarknetError(f"{name}: is a video, not a picture.")
+        raise DarknetError(f"{name}: is a video, not an image.")
     if image.format == "EPS":  # Pillow would hand it to Ghostscript, which runs it as a program
         raise DarknetError(f"{name}: is PostScript. Convert it to JPEG or PNG.")
     return image
@@ -199,7 +199,7 @@ def decode_image(image: Image.Image, name: str, alpha: bool) -> Pixels:
             image = image.convert("LA" if image.mode == "La" else "RGBA")
         return from_pillow(image, 4 if alpha else 3)
     except Exception as error:  # as in open_image
-        raise DarknetError(f"{name}: the picture is damaged ({error}). Replace it.") from error
+        raise DarknetError(f"{name}: the image is damaged ({error}). Replace it.") from error
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -72,5 +72,5 @@ class Labels(Writer):
         if self._apart:
             warn(
                 f"{self.folder}: train and eval do not look for labels there. Move them beside "
-                "the pictures, or name the pictures' folder or its labels/ mirror as --labels."
+                "the images, or name the images' folder or its labels/ mirror as --labels."
             )

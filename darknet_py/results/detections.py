@@ -179,7 +179,7 @@ class Detections:
     ) -> None:
         """Write what `draw` gives, in the format that the suffix names."""
         if isinstance(self.original, OnDisk) and self.original.is_at(path):
-            raise UsageError(f"{path}: is the picture that was searched. Choose another name.")
+            raise UsageError(f"{path}: is the image that was searched. Choose another name.")
         image = to_pillow(self.draw(picture, hide_labels=hide_labels, line_width=line_width))
         with replacing(path) as scratch:
             try:
@@ -206,7 +206,7 @@ class Detections:
         elif self.original is not None:
             pixels = self.original.pixels()
         else:
-            raise UsageError("These detections have no picture. Pass one, as in draw(picture).")
+            raise UsageError("These detections have no image. Pass one, as in draw(image).")
         growth = scale_of(*pixels.shape[1::-1]) / scale_of(self.width, self.height)
         return pixels, self.xyxy * growth
 

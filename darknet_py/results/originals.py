@@ -84,5 +84,5 @@ def _copy(pixels: Pixels) -> Pixels:
 
 def _changed(what: str) -> DarknetError:
     return DarknetError(
-        f"{what} has changed since it was searched. Pass the picture, as in draw(picture)."
+        f"{what} has changed since it was searched. Pass the image, as in draw(image)."
     )

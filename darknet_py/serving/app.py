@@ -63,7 +63,7 @@ def make_app(desk: Desk, access: Access) -> Starlette:
             if not upload.data:
                 raise HTTPException(
                     400,
-                    "There is no picture. Send its bytes as the body, or upload it as the form "
+                    "There is no image. Send its bytes as the body, or upload it as the form "
                     "field 'image'. Paths and URLs are not taken.",
                 )
             text = upload.fields.get(threshold)

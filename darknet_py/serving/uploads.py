@@ -61,7 +61,7 @@ class Uploads:
 def _check_size(size: int) -> None:
     if size > limits.UPLOAD_BYTES:
         raise HTTPException(
-            413, f"The upload is larger than {limits.UPLOAD_BYTES:,} bytes. Send a smaller picture."
+            413, f"The upload is larger than {limits.UPLOAD_BYTES:,} bytes. Send a smaller image."
         )
 
 

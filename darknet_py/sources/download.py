@@ -84,5 +84,5 @@ def _limited(parts: Iterable[bytes], name: str) -> Iterable[bytes]:
     total = 0
     for part in parts:
         if (total := total + len(part)) > limits.DOWNLOAD_BYTES:
-            raise DarknetError(f"{name}: sends a picture that does not end. Check the address.")
+            raise DarknetError(f"{name}: sends an image that does not end. Check the address.")
         yield part

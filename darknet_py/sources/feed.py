@@ -95,7 +95,7 @@ class Feed:
                 yield from self._entries(item, index, copy)
         else:
             raise UsageError(
-                f"{type(source).__name__} is not a picture, a path, a camera or an iterable."
+                f"{type(source).__name__} is not an image, a path, a camera or an iterable."
             )
 
     def __iter__(self) -> Iterator[Frame | DarknetError]:
@@ -207,7 +207,7 @@ def spread_over(source: Source, count: int) -> list[Picture]:
     step = max(int(min(feed.length, 100 * count) // count), 1)
     pictures = [frame.picture for frame in without_errors(islice(feed, 0, step * count, step))]
     if not pictures:
-        raise UsageError("The calibration source has no pictures.")
+        raise UsageError("The calibration source has no images.")
     return pictures
 
 

@@ -102,7 +102,7 @@ def _matches(pattern: str) -> Iterator[str]:
 def read_list(path: AnyPath, roots: Sequence[AnyPath] = ()) -> list[tuple[int, str]]:
     """Return the number and the path of each line of a list file, but for blanks and comments."""
     finder, found = PathFinder(path, roots=roots), []
-    for number, line in enumerate(read_lines(path, "a list of pictures", limits.TEXT_BYTES), 1):
+    for number, line in enumerate(read_lines(path, "a list of images", limits.TEXT_BYTES), 1):
         if is_url(line.strip('"')):
             found.append((number, line.strip('"')))
         elif line and (line[0] != "#" or finder.as_written(line)):
@@ -145,5 +145,5 @@ def expand(source: str, skip: Collection[AnyPath] = ()) -> list[Listed]:
     else:
         return [Listed(source, os.path.basename(source))]
     if not found:
-        raise DarknetError(f"{source}: no pictures or videos were found there. Check the path.")
+        raise DarknetError(f"{source}: no images or videos were found there. Check the path.")
     return found

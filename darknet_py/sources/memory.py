@@ -44,14 +44,14 @@ def from_tensor(tensor: Tensor) -> Pixels:
     is_picture = tensor.ndim in (2, 3) and tensor.numel() and not channels_last
     if not (is_picture and (floats or tensor.dtype == torch.uint8)):
         raise UsageError(
-            "A picture tensor is (channels, height, width), RGB, and uint8 or floats in 0..1, but "
+            "An image tensor is (channels, height, width), RGB, and uint8 or floats in 0..1, but "
             f"this one is {tensor.dtype}, {tuple(tensor.shape)}."
         )
     if floats:
         low, high = map(float, tensor.detach().aminmax())
         if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
             raise UsageError(
-                f"A picture tensor of floats is in 0..1, but this one goes from {low:g} to "
+                f"An image tensor of floats is in 0..1, but this one goes from {low:g} to "
                 f"{high:g}. Divide it by 255, or leave out its normalization."
             )
         tensor = (tensor.float() * 255).round().clamp(0, 255).to(torch.uint8)
@@ -88,7 +88,7 @@ def single_frame(picture: Any, rgb: bool = False, index: int = 0) -> Frame:
     source = os.fspath(picture) if isinstance(picture, str | os.PathLike) else ""
     if (source and _has_frames(source)) or isinstance(picture, int | Iterator):
         raise UsageError(
-            f"{source or type(picture).__name__}: is not one picture. For a video, several pages, "
+            f"{source or type(picture).__name__}: is not one image. For a video, several pages, "
             "a folder, a camera, a URL or an iterator, use: for found in detector.stream(source)"
         )
     return Frame(picture, source, index=index)

@@ -89,7 +89,7 @@ class Video:
         ]
         if not streams or self.kind.endswith(_NOT_VIDEOS):
             self.close()
-            raise DarknetError(f"{name}: cannot be opened as a video. It has no moving picture.")
+            raise DarknetError(f"{name}: cannot be opened as a video. It has no moving image.")
         best = self._container.streams.best("video")
         self._stream = stream = best if best in streams else streams[0]
         stream.codec_context.options = {"max_pixels": str(limits.PICTURE_PIXELS)}

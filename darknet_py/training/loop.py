@@ -245,6 +245,6 @@ class Trainer:
         about = {
             "Weights": f"{self.folder.best}, of epoch {self.state.best.number}",
             "Network": f"{self.folder.cfg}, at {self.network.width}x{self.network.height}",
-            "Data set": f"{self.job.data}, its validation pictures",
+            "Data set": f"{self.job.data}, its validation images",
         }
         write_report(self.folder.report, scores, about)

@@ -143,7 +143,7 @@ class RunFolder:
             )
         if state.data not in ("", data):
             raise DarknetError(
-                f"{self.path}: was training on other pictures or labels, so its scores would not "
+                f"{self.path}: was training on other images or labels, so its scores would not "
                 f"compare.\n{afresh}"
             )
         if parse_cfg_text(state.cfg, str(self.cfg)) != network:

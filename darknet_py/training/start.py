@@ -38,7 +38,7 @@ def trainable(network: Network) -> Network:
         )
     if network.channels not in (1, 3, 4):
         raise network.net.error(
-            "pictures have 1, 3 or 4 channels, so this cannot be trained.", "channels"
+            "images have 1, 3 or 4 channels, so this cannot be trained.", "channels"
         )
     for node in network.nodes:
         is_binary = any(one.binary for one in node.convolutions.values())

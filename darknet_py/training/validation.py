@@ -33,9 +33,7 @@ def validate(
     def skip(error: DarknetError) -> None:
         if not isinstance(error, TooManyCandidates):
             raise error
-        warn(
-            "The model fires everywhere in some validation pictures. Their objects count as missed."
-        )
+        warn("The model fires everywhere in some validation images. Their objects count as missed.")
         skipped.append(nothing)
 
     def results() -> Iterator[Detections]:

@@ -63,7 +63,7 @@ def test_one_bad_picture_is_reported_and_the_others_are_done():
     Path("empty").mkdir()
     result = run("detect", *TINY, "in", "gone.png", "empty", "--json", "--batch", "2", status=1)
     assert len(records(result)) == 2 and files("predictions") == ["a.png", "c.png"]
-    assert all(name in result.stderr for name in ("b.png", "gone.png", "empty: no pictures"))
+    assert all(name in result.stderr for name in ("b.png", "gone.png", "empty: no images"))
 
 
 def test_nothing_but_a_stale_result_is_overwritten():

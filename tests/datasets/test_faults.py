@@ -110,14 +110,14 @@ BOMB = '<!DOCTYPE a [<!ENTITY b "c">]>' + VOC.replace("green", "&b;")
 REFUSED = {
     "l.txt: this list is empty": ("l.txt", {"l.txt": "\n"}),
     "valid.txt: this list is empty": ("x", LABELLED | {"x/train.txt": "a.png", "x/valid.txt": ""}),
-    "x: this folder has no pictures": ("x", {"x/notes.md": ""}),
+    "x: this folder has no images": ("x", {"x/notes.md": ""}),
     "gone: cannot be read": ("gone", {}),
-    "1 label files, but no pictures": ("x", {"x/labels/a.txt": BOX, "x/classes.txt": "a"}),
-    "none of its 1 pictures has a label file. Put": ("x", PICTURE),
-    "b.txt match no picture": ("x", PICTURE | {"x/b.txt": BOX}),
-    "pictures are empty": ("x", PICTURE | {"x/a.txt": ""}),
+    "1 label files, but no images": ("x", {"x/labels/a.txt": BOX, "x/classes.txt": "a"}),
+    "none of its 1 images has a label file. Put": ("x", PICTURE),
+    "b.txt match no image": ("x", PICTURE | {"x/b.txt": BOX}),
+    "images are empty": ("x", PICTURE | {"x/a.txt": ""}),
     "its .json files are not COCO": ("x", PICTURE | {"x/a.json": '{"shapes": []}'}),
-    "l.txt:1: the picture x is a folder": ("l.txt", LABELLED | {"l.txt": "x"}),
+    "l.txt:1: the image x is a folder": ("l.txt", LABELLED | {"l.txt": "x"}),
     "two label files that differ, .*x/a.txt and .*labels/a.txt": (
         "x",
         LABELLED | {"labels/a.txt": "2 .5 .5 .25 .5"},
@@ -181,7 +181,7 @@ def test_lost_labels_are_told():
     others = {"x/b.png": None, "x/c.txt": BOX, "x/sub/d.xml": VOC, "x/README.txt": "1 set"}
     read("x", LABELLED | others)
     told = run("eval", *TINY, "x", "--no-save").stderr
-    assert "2 pictures, 1 without a label file. 1 boxes: red 0, green 1, blue 0." in told
+    assert "2 images, 1 without a label file. 1 boxes: red 0, green 1, blue 0." in told
     assert "c.txt, " in told and "d.xml." in told and "README" not in told
     assert "count as having no objects: x/b.png." in told
 
@@ -222,7 +222,7 @@ def test_pictures_are_held_out_unless_valid_has_others(valid):
         place(SCENE, f"x/{n}.png"), write(f"x/{n}.txt", BOX)
     write("l.txt", "".join(f"x/{n}.png\n" for n in range(20)))
     write("d.data", f"train = l.txt\n{valid}")
-    with pytest.warns(DarknetWarning, match="every tenth picture is held out"):
+    with pytest.warns(DarknetWarning, match="every tenth image is held out"):
         train, held = read_for_training(DataSet("d.data"), NAMES)
     assert [sample.path for sample in held] == ["x/0.png", "x/10.png"] and len(train) == 18
 

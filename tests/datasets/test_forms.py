@@ -56,7 +56,7 @@ def test_every_form_gives_the_same_scores_and_its_names(form):
     assert (
         f"0 without a label file. 12 boxes: square {12 - rings:g}, ring {rings:g}" in result.stderr
     )
-    assert "match no picture" not in result.stderr
+    assert "match no image" not in result.stderr
 
     assert Detector(*model[:2], data).names == ("RING", "Square")
     run("new", TINY_FILES[0], "--names", data, "-o", "new.cfg")

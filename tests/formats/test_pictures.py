@@ -90,7 +90,7 @@ def claiming(width, height):
     ("data", "message"),
     [
         (b"", "is empty"),
-        (b"hello", "not a picture"),
+        (b"hello", "not an image"),
         (b"<!DOCTYPE html>", "HTML"),
         ((FIELD / "pointer.weights").read_bytes(), "LFS"),
         (encoded(RGB, "JPEG")[:-300], "damaged"),
@@ -108,5 +108,5 @@ def test_a_bad_picture_is_explained(tmp_path, data, message):
 
 @pytest.mark.parametrize("picture", [None, np.zeros((4, 4, 3)), np.zeros((0, 4, 3), np.uint8)])
 def test_a_bad_argument_is_explained(picture):
-    with pytest.raises(DarknetError, match="A picture"):
+    with pytest.raises(DarknetError, match="An image"):
         load_picture(picture)

@@ -81,11 +81,11 @@ def test_a_large_array_or_a_file_that_has_changed_is_asked_for(tiny):
     path = Path(shutil.copy(SCENE, "x.png"))
     results = tiny.detect(large), tiny.detect(path)
     assert [result.draw().shape[1] for result in results] == [4000, 80]
-    with pytest.raises(DarknetError, match="is the picture that was searched"):
+    with pytest.raises(DarknetError, match="is the image that was searched"):
         results[1].save(path)
     large[1000:1040, 2000:2010] += 1
     shutil.copy(GREY, path)
     for result in results:
-        with pytest.raises(DarknetError, match=r"has changed.*draw\(picture\)"):
+        with pytest.raises(DarknetError, match=r"has changed.*draw\(image\)"):
             result.draw()
         assert result.draw(SCENE).shape == (60, 80, 3)

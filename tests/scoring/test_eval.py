@@ -119,7 +119,7 @@ def test_a_bad_label_is_refused_with_its_line(dataset, line, message):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("valid.txt", "images/val/a.b.png\ngone.png", "valid.txt:2: the picture"),
+        ("valid.txt", "images/val/a.b.png\ngone.png", "valid.txt:2: the image"),
         ("valid.txt", "", "this list is empty"),
         ("obj.data", "vaild = valid.txt", "has no valid split"),
         ("coco.json", "{\n]", "coco.json:2: this is not JSON"),

@@ -128,8 +128,8 @@ def encoded(size):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ({"data": b""}, 400, "no picture"),
-        ({"data": str(SCENE)}, 400, "not a picture"),
+        ({"data": b""}, 400, "no image"),
+        ({"data": str(SCENE)}, 400, "not an image"),
         ({"files": {"image": (None, str(SCENE))}}, 400, "Paths and URLs are not taken"),
         ({"files": [("image", PICTURE)] * 2}, 400, "several images"),
         ({"data": PICTURE[:300]}, 400, "damaged"),

@@ -103,7 +103,7 @@ def test_resume_refuses_other_classes_or_data_and_says_when_it_is_finished(train
     before = {path: path.read_bytes() for path in Path("run").glob("*.weights")}
     assert "has finished, after 3 epochs" in run(*train, "--resume", "--epochs", "3").stderr
     for name, text, message in (
-        ("30.txt", "", "other pictures or labels"),
+        ("30.txt", "", "other images or labels"),
         ("obj.names", "cat\ndog", "the classes 'square', 'ring', not 'cat', 'dog'"),
     ):
         Path(name).write_text(text)
@@ -186,9 +186,9 @@ def test_a_model_with_other_classes_or_a_backbone_is_a_start(train, size, messag
     [
         ("30.txt", "0 .5 .5 .1 .1\n2 .5 .5 .1 .1", "30.txt:2: class 2 is out of range"),
         ("30.txt", "0 40 40 9 9", "30.txt:1: '0 40 40 9 9' looks like pixels"),
-        ("train.txt", "30.png\ngone.png", "train.txt:2: the picture gone.png is missing"),
+        ("train.txt", "30.png\ngone.png", "train.txt:2: the image gone.png is missing"),
         ("train.txt", "30.png\n./1.png", "valid.txt:2: 1.png is in both lists (see train.txt:2)"),
-        ("30.png", "?", "train.txt:7: 30.png: is not a picture"),
+        ("30.png", "?", "train.txt:7: 30.png: is not an image"),
         (
             "shapes.cfg",
             CFG.replace("[yolo]", "[region]"),

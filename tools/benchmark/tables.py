@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -35,6 +36,7 @@ FORWARD_PEERS = {
     "torch": "PyTorch",
     "darknet": "Darknet",
 }
+FRAME_CONTESTANTS = ["opencv_frame", "ours_frame", "ours_dnn"]
 FRAME_HEADING = ["OpenCV, ms", "Ours, ms", "Ratio", "Through `dnn`", "Same boxes"]
 speedups = {}  # by width and then by label, for the chart
 
@@ -50,7 +52,25 @@ def _agreement(ours, theirs):
 
 
 def _against_opencv(width, label, job):
-    theirs, ours, stand_in = in_process(job, ["opencv_frame", "ours_frame", "ours_dnn"]).values()
+    return _frame_row(width, label, in_process(job, FRAME_CONTESTANTS))
+
+
+@cache
+def _main_run(width, name):
+    """One interleaved run for both the frame and the forward table, which readers compare."""
+    job = models.converted(models.job(name, MAIN[name]), PEERS)
+    peers = [
+        peer
+        for peer in (CAN_BE_HELD if is_held(width) else FORWARD_PEERS)
+        if peer != "darknet" or name.startswith("yolov3")  # Debian's is from before YOLOv4
+        if peer != "mnn" or job["mnn"]
+    ]
+    forwards = [f"{who}_forward" for who in ("ours", *peers)]
+    return job, in_process(job, [*FRAME_CONTESTANTS, *forwards])
+
+
+def _frame_row(width, label, results):
+    theirs, ours, stand_in = (results[contestant] for contestant in FRAME_CONTESTANTS)
     speedups.setdefault(width, {})[label] = theirs.ms / ours.ms
     times = f"{theirs.ms:.1f}", f"{ours.ms:.1f}"
     ratios = _ratio(theirs.ms / ours.ms), f"{theirs.ms / stand_in.ms:.2f}x"
@@ -59,8 +79,8 @@ def _against_opencv(width, label, job):
 
 def frame(width):
     yield FRAME_HEADING
-    for name, size in MAIN.items():
-        yield _against_opencv(width, name, models.job(name, size))
+    for name in MAIN:
+        yield _frame_row(width, name, _main_run(width, name)[1])
     mean = geometric_mean(speedups[width][name] for name in MAIN)
     yield ["Geometric mean", "", "", _ratio(mean), "", ""]
 
@@ -76,19 +96,13 @@ def _check_output(peer, theirs, ours, job):
 def forward(width):
     yield ["Ours, ms", *FORWARD_PEERS.values(), "Against the best"]
     leads = []
-    for name, size in MAIN.items():
-        job = models.converted(models.job(name, size), PEERS)
-        peers = [
-            peer
-            for peer in (CAN_BE_HELD if is_held(width) else FORWARD_PEERS)
-            if peer != "darknet" or name.startswith("yolov3")  # Debian's is from before YOLOv4
-            if peer != "mnn" or job["mnn"]
-        ]
-        ours, *others = in_process(job, [f"{who}_forward" for who in ("ours", *peers)]).values()
-        times = {}
-        for peer, theirs in zip(peers, others, strict=True):
-            _check_output(peer, theirs.result, ours.result, job)
-            times[peer] = theirs.ms
+    for name in MAIN:
+        job, results = _main_run(width, name)
+        ours, times = results["ours_forward"], {}
+        for peer in FORWARD_PEERS:
+            if theirs := results.get(f"{peer}_forward"):
+                _check_output(peer, theirs.result, ours.result, job)
+                times[peer] = theirs.ms
         leads.append(min(times.values()) / ours.ms)
         cells = [f"{times[peer]:.1f}" if peer in times else "-" for peer in FORWARD_PEERS]
         yield [name, f"{ours.ms:.1f}", *cells, _ratio(leads[-1])]
@@ -122,8 +136,8 @@ def _whole_command(label, name, source, rounds):
 
 def commands(width):
     yield ["OpenCV, s", "Ours, s", "Ratio", "Peak MB, theirs / ours", "Boxes, theirs / ours"]
-    yield _whole_command("One picture", "yolov3", models.DOG, 5)
-    yield _whole_command("One picture", "yolov4-tiny", models.DOG, 11)
+    yield _whole_command("One image", "yolov3", models.DOG, 5)
+    yield _whole_command("One image", "yolov4-tiny", models.DOG, 11)
     for name in TRAINED:
         yield _whole_command("300 JPEGs", name, models.COCO, 3)
     with tempfile.TemporaryDirectory() as folder:
@@ -188,7 +202,7 @@ def precision(width):
 
 
 def training(width):
-    yield ["Pictures a second", "Ratio"]
+    yield ["Images a second", "Ratio"]
     measured = {} if is_held(width) else rates()
     for who, rate in measured.items():
         yield [who, f"{rate:.2f}", f"**{rate / next(iter(measured.values())):.0f}x**"]
