@@ -4,6 +4,7 @@ python tools/fuzz.py model|dataset [-max_total_time=600]
 """
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -22,6 +23,8 @@ with atheris.instrument_imports(include=["darknet_py"]):
 
 DATA = Path(__file__).resolve().parents[1] / "tests" / "data"
 SEPARATOR = b"@@@@"  # between an input's cfg and its weights
+# A path that leads out of the scratch folder would have the whole disk searched for images.
+LEADS_OUT = re.compile(rb"(?s)(?<![\w.])[/\\~]|\.\..*\.\.")
 DATASET_FILES = {
     "d.yaml": "path: .\ntrain: [x]\nval: ../x\nnc: 2\nnames:\n  0: &a red\n  1: 'green'\n",
     "d.data": "classes = 2\ntrain = x\nvalid = x\nnames = k.names\n",
@@ -69,6 +72,8 @@ def read_dataset(data: bytes) -> None:
     """The first byte picks the file that the rest is written to, in a data set of one picture."""
     name = list(DATASET_FILES)[sum(data[:1]) % len(DATASET_FILES)]
     in_folder = name.startswith("x/")
+    if not in_folder and LEADS_OUT.search(data[1:]):
+        return
     written = {name: data[1:]} | ({} if in_folder else {"x/a.txt": b"1 .5 .5 .25 .5"})
     for path, content in written.items():
         Path(path).write_bytes(content)
