@@ -43,6 +43,10 @@ _LARGEST_STEP = 10.0  # seconds; a larger one in those is such a jump
 _SMALLEST_STEP = 0.001
 # Within the first, a file brings more than the second in seconds of video. A live source cannot.
 _PACE_SECONDS, _AHEAD_SECONDS = 1.5, 20
+# Tags need not be UTF-8. PyAV 19, which needs a newer Python, allows that unasked.
+_ANY_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if hasattr(av.container.Container, "metadata_errors") else {}
+)
 
 
 def open_container(place: str, kind: str | None = None, **options: str) -> Any:
@@ -58,9 +62,7 @@ def open_container(place: str, kind: str | None = None, **options: str) -> Any:
         options = {**options, "rtsp_flags": "prefer_tcp"}  # UDP loses packets
     timeout = TIMEOUT_SECONDS if is_url(place) else None
     # Plain `options` crash some versions of PyAV where streams turn up late, as in FLV.
-    return av.open(
-        source, format=kind, container_options=options, timeout=timeout, metadata_errors="replace"
-    )
+    return av.open(source, format=kind, container_options=options, timeout=timeout, **_ANY_TAGS)
 
 
 def unreachable(name: str, error: av.FFmpegError) -> DarknetError:

@@ -207,3 +207,11 @@ def test_a_phones_heic_opens_upright_whatever_its_name(tiny):
     check(tiny.detect(shutil.copy(DATA / "phone.heic", "a.jpg")))
     assert_same_detections(detect(DATA / "phone.heic")[0]["detections"], CLEAN)
     assert "HEIF" not in Image.OPEN
+
+
+def test_tags_need_not_be_utf8():
+    write_video("a.mp4", 3)
+    data = Path("a.mp4").read_bytes()
+    assert b"VideoHandler" in data
+    Path("a.mp4").write_bytes(data.replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert len(records(run("detect", *TINY, "a.mp4", "--json"))) == 3
