@@ -16,7 +16,6 @@ _FUSABLE = ["contract"]  # a product and a sum may become one instruction, and n
 _builder: ContextVar[Any] = ContextVar("builder")
 
 P = TypeVar("P", bound="Pointer")
-V = TypeVar("V", "Int", "Vector")
 
 
 def _emit() -> Any:
