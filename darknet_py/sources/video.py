@@ -167,7 +167,7 @@ class Video:
         count, clock = 0, _Clock(1 / float(self.reel.rate), self.kind in _RESTARTING)
         self.reel.rate /= every
         # A decoder with threads overlooks some damage, so only formats that show a cut get them.
-        self._stream.thread_type = "AUTO" if states_length(self.kind) else "NONE"
+        self._stream.codec_context.thread_type = "AUTO" if states_length(self.kind) else "NONE"
         try:
             for count, frame in enumerate(self.decoded(), 1):
                 if count == 1:

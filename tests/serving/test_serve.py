@@ -174,9 +174,14 @@ def test_slow_and_idle_clients_are_dismissed_and_shut_nobody_out():
 
 
 def test_large_uploads_that_dawdle_leave_room_for_a_cameras_frames():
-    with running(before="limits.HELD_UPLOAD_BYTES = 5_000_000") as server, ExitStack() as stack:
+    before = (
+        "from darknet_py.serving import uploads\nlimits.HELD_UPLOAD_BYTES = 5_000_000\n"
+        "uploads._check_size = lambda size: size == 4_999_999 and open('held', 'w').close()"
+    )
+    with running(before=before) as server, ExitStack() as stack:
         connect(stack, server, head(5_000_000) + bytes(4_999_999))
-        wait_for(lambda: post(server.url, data=PICTURE.ljust(3_000_000)).status_code == 503)
+        wait_for(Path("held").exists)  # or else the slow one may be the one that is refused
+        assert post(server.url, data=PICTURE.ljust(3_000_000)).status_code == 503
         assert post(server.url).ok
 
 
