@@ -74,6 +74,11 @@ def warn(message: str) -> None:
     warnings.warn(presentable(message), DarknetWarning, stacklevel=2)
 
 
+def plural(count: int, noun: str) -> str:
+    ending = "es" if noun.endswith("x") else "s"
+    return f"{count:,} {noun}{ending * (count != 1)}"
+
+
 def shorten(text: str, length: int = 60) -> str:
     """Make a piece of a user's file safe to quote on a terminal."""
     text = without_secrets(text[: 10 * length])

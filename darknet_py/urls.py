@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _SCHEME = r"[a-zA-Z][a-zA-Z0-9+.-]{1,20}:"
+_URL = re.compile(f"{_SCHEME}//")
 # In a message, a URL may have lost a slash to a path, and its password may hold spaces.
 _IN_TEXT = re.compile(
     rf"({_SCHEME})[/\\]{{1,2}}((?:[^\s/@:]*:(?:(?!://)[^\n@]){{,100}}@)?\S*?)(?=[:,.'\")]*(?:\s|$))"
@@ -12,7 +13,7 @@ _IN_TEXT = re.compile(
 
 
 def is_url(source: str) -> bool:
-    return bool(re.match(f"{_SCHEME}//", source))
+    return bool(_URL.match(source))
 
 
 def public_url(url: str) -> str:

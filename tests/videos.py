@@ -35,7 +35,7 @@ def write_video(
     scene = cv2.resize(cv2.imread(str(SCENE)), size)
     with av.open(f"./{path}", "w", kind, options) as container:
         stream = container.add_stream(codec, rate, {"g": "10"}, width=size[0], height=size[1])
-        stream.pix_fmt = PIXEL_FORMATS.get(codec, "yuv420p")
+        stream.codec_context.pix_fmt = PIXEL_FORMATS.get(codec, "yuv420p")
         if times:
             stream.codec_context.time_base = Fraction(1, 1000)
         if aspect:

@@ -24,7 +24,7 @@ from darknet_py.cli.terminal import note, progress, say, table
 from darknet_py.datasets.opening import DataSet
 from darknet_py.datasets.splitting import summary
 from darknet_py.detection.settings import Settings
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, plural
 from darknet_py.evaluation import Exam
 from darknet_py.extras import require
 from darknet_py.formats.marks import mark_of
@@ -130,7 +130,7 @@ def _describe(scores: Scores) -> str:
     matrix = [[label, *counts] for label, counts in zip(labels, cells, strict=True)]
     return (
         table(rows, "<>>>>>>>")
-        + f"\n\nOn {scores.pictures:,} images, F1 is best at --conf {best.conf:.3f}: "
+        + f"\n\nOn {plural(scores.pictures, 'image')}, F1 is best at --conf {best.conf:.3f}: "
         f"{best.f1:.3f}, with precision {best.precision:.3f} and recall {best.recall:.3f}.\n"
         f"The counts are for that threshold and an IoU of {scores.match_iou:g}.\n\n"
         + table([["truth \\ prediction", *labels], *matrix], "<" + ">" * len(labels), "  ")

@@ -12,7 +12,8 @@ import click
 
 from darknet_py.cli.options import PATH, check_output, force_option, grouped, json_option
 from darknet_py.cli.printing import JsonPrinter, TablePrinter
-from darknet_py.cli.terminal import note, plural
+from darknet_py.cli.terminal import note
+from darknet_py.errors import plural
 from darknet_py.formats.files import AnyPath, holding
 from darknet_py.outputs import records
 from darknet_py.outputs.counts import CountsFile

@@ -7,7 +7,8 @@ import sys
 from collections import Counter
 from dataclasses import dataclass, field
 
-from darknet_py.cli.terminal import plural, say, table
+from darknet_py.cli.terminal import say, table
+from darknet_py.errors import plural
 from darknet_py.outputs.writer import Commit, Writer
 from darknet_py.results.detections import Detections
 from darknet_py.sources.frames import Frame, PerSource

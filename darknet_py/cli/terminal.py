@@ -42,10 +42,6 @@ class Failures:
         self.status = 1
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def progress(items: Iterable[T], total: float, unit: str = "frame") -> Iterable[T]:
     if total < 2 or not sys.stderr.isatty():
         return items

@@ -26,7 +26,7 @@ class CocoFile:
         self.path = path
         text = read_text(path, "COCO annotations", limits.TEXT_BYTES)
         try:
-            content = json.loads(text)
+            content = json.loads(text, object_hook=_without_needless_outline)
             self._images = list(content["images"])
             self._objects = defaultdict(list)
             for one in content["annotations"]:
@@ -78,6 +78,13 @@ class CocoFile:
             f"{shorten(str(error))}). They need images, annotations and categories. "
             "Export the data set as COCO, YOLO or Pascal VOC."
         )
+
+
+def _without_needless_outline(entry: dict[str, Any]) -> dict[str, Any]:
+    """Outlines are most of a COCO file, and as Python's lists they take ten times its size."""
+    if entry.get("bbox"):
+        entry.pop("segmentation", None)
+    return entry
 
 
 def _categories(categories: Sequence[Any], used: set[Any]) -> dict[Any, str]:

@@ -19,7 +19,7 @@ from darknet_py.datasets.places import (
     up_to_top,
 )
 from darknet_py.datasets.sample import Part
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, plural
 from darknet_py.formats.names import read_names
 from darknet_py.sources.listing import PICTURE_SUFFIXES, suffix_of, walk
 
@@ -163,27 +163,27 @@ def nothing_labelled(part: Part) -> DarknetError:
         suffixes.update(suffix_of(name) for _, names in walk(source, ()) for name in names)
     if not pictures and part.strays:
         fault = (
-            f"has {len(part.strays):,} label files, but no images. Export the data set with its "
-            "images, or name their folder with --images."
+            f"has {plural(len(part.strays), 'label file')}, but no images. Export the data set "
+            "with its images, or name their folder with --images."
         )
     elif not pictures:
         kind = "folder has no images in it" if os.path.isdir(source) else "list is empty"
         fault = f"this {kind}. Is it the right one?"
     elif any(sample.has_label_file for sample in part.samples):
-        fault = f"the labels of its {pictures:,} images are empty. Export them again."
+        fault = "its label files are all empty. Export them again."
     elif part.strays:
         fault = (
-            f"none of its {pictures:,} images has a label file, and label files such as "
+            f"none of its images has a label file, and label files such as "
             f"{part.strays[0]} match no image. Give each the name of its image."
         )
     elif other := next((x for x in (".json", ".csv", ".tfrecord") if suffixes[x]), None):
         fault = (
-            f"none of its {pictures:,} images has a label file, and its {other} files are not "
+            f"none of its images has a label file, and its {other} files are not "
             "COCO annotations. Export the data set as YOLO, COCO or Pascal VOC."
         )
     else:
         fault = (
-            f"none of its {pictures:,} images has a label file. Put each one's .txt or .xml "
+            "none of its images has a label file. Put each one's .txt or .xml "
             "file beside it, or in a labels/ folder beside the images' folder."
         )
     return DarknetError(f"{source}: {fault}")

@@ -10,7 +10,7 @@ from darknet_py.arrays import Indices
 from darknet_py.datasets.classes import renumbered
 from darknet_py.datasets.opening import WHOLE, DataSet
 from darknet_py.datasets.sample import Sample, count_objects, refuse_all
-from darknet_py.errors import DarknetError, shorten, warn
+from darknet_py.errors import DarknetError, plural, shorten, warn
 
 _HELD_OUT = 10  # one picture in this many, where the data set does not say which
 _FILES_NAMED = 5
@@ -95,7 +95,7 @@ def summary(title: str, samples: Sequence[Sample], names: Sequence[str]) -> str:
     bare = sum(not sample.has_label_file for sample in samples)
     boxes = ", ".join(f"{shorten(name)} {n:,}" for name, n in zip(names, counts, strict=True))
     text = (
-        f"{title}: {len(samples):,} images, {bare:,} without a label file. "
-        f"{sum(counts):,} boxes: {boxes}."
+        f"{title}: {plural(len(samples), 'image')}, {bare:,} without a label file. "
+        f"{plural(sum(counts), 'box')}: {boxes}."
     )
     return textwrap.fill(text, 160, subsequent_indent="  ", break_on_hyphens=False)

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import webencodings
 
+from darknet_py import limits
 from darknet_py.errors import BadResult, DarknetError, reading
 
 AnyPath: TypeAlias = "str | os.PathLike[str]"
@@ -81,8 +82,12 @@ def check_utf8(text: str, path: AnyPath, line: int) -> str:
 
 def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
     """Return a file's lines, stripped, without the blank ones at its end."""
-    lines = split_lines(read_text(path, expected, limit).rstrip())
-    lines = [check_utf8(line, path, number).strip() for number, line in enumerate(lines, 1)]
+    text = read_text(path, expected, limit).rstrip()
+    if (text.count("\n") or text.count("\r")) >= limits.LINES:
+        raise DarknetError(
+            f"{path}: has more than {limits.LINES:,} lines, the limit for {expected}. Split it."
+        )
+    lines = [check_utf8(line, path, n).strip() for n, line in enumerate(split_lines(text), 1)]
     return lines if any(lines) else []
 
 

@@ -46,8 +46,10 @@ class Local(Layer):
         return 2 * self.stored(*sources)[1].count
 
     def scratch(self, *sources: Shape) -> int:
-        channels, height, width = sources[0]
-        return 3 * channels * self.size**2 * (height + self.size) * (width + self.size)
+        (channels, height, width), out = sources[0], self.output_shape(*sources)
+        padded = (height + self.size) * (width + self.size)
+        stacks = self.size * out.height * (width + self.size + self.size * out.width)
+        return channels * (padded + 3 * stacks)
 
     def forward(self, ops: Ops, *inputs: Tensor) -> Tensor:
         (x,), margins = inputs, (self.pad, self.pad)

@@ -9,7 +9,7 @@ import numpy as np
 
 from darknet_py.boxes import scale_of, to_centres
 from darknet_py.datasets.sidecars import Sidecars, places_for_labels
-from darknet_py.errors import warn
+from darknet_py.errors import plural, warn
 from darknet_py.formats.files import lies_in, write_file
 from darknet_py.formats.labels import format_labels
 from darknet_py.outputs.pictures import stage_picture
@@ -68,7 +68,7 @@ class Labels(Writer):
 
     def close(self) -> None:
         if self._kept:
-            warn(f"{self._kept:,} label files were there already, and are unchanged.")
+            warn(f"Kept {plural(self._kept, 'label file')} from before, unchanged.")
         if self._apart:
             warn(
                 f"{self.folder}: train and eval do not look for labels there. Move them beside "

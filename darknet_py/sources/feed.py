@@ -81,8 +81,7 @@ class Feed:
             yield source
         elif isinstance(source, str | os.PathLike | int):
             named = source if isinstance(source, int) else os.fspath(source)
-            for entry in _named(named, self._outputs):
-                yield replace(entry, every=self._every) if isinstance(entry, Media) else entry
+            yield from _named(named, self._outputs, self._every)
         elif is_single(source):
             if position % self._every:
                 return
@@ -211,15 +210,17 @@ def spread_over(source: Source, count: int) -> list[Picture]:
     return pictures
 
 
-def _named(source: str | int, outputs: Collection[AnyPath]) -> Iterator[Media | DarknetError]:
+def _named(
+    source: str | int, outputs: Collection[AnyPath], every: int
+) -> Iterator[Media | DarknetError]:
     if isinstance(source, int) or (
         source.isdecimal() and len(source) < 4 and not os.path.exists(source)
     ):
-        yield Media(int(source), f"camera {source}", f"camera{source}")
+        yield Media(int(source), f"camera {source}", f"camera{source}", every=every)
     elif is_url(source):
         shown = public_url(source)
         name = re.sub(r'[<>:"\\|?*]', "_", shown.rstrip("/").rpartition("/")[2]).lstrip(".")
-        yield Media(source, shown, name or "stream")
+        yield Media(source, shown, name or "stream", every=every)
     else:
         try:
             files = expand(source, outputs)
@@ -227,4 +228,7 @@ def _named(source: str | int, outputs: Collection[AnyPath]) -> Iterator[Media | 
             yield error
             return
         for path, name, searched_for in files:
-            yield from _named(path, ()) if is_url(path) else [Media(path, path, name, searched_for)]
+            if is_url(path):
+                yield from _named(path, (), every)
+            else:
+                yield Media(path, path, name, searched_for, every=every)

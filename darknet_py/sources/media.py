@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from darknet_py.sources.video import Video
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Media:
     target: str | int
     source: str  # as shown to the user

@@ -17,7 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from darknet_py import limits
 from darknet_py.arrays import Pixels
-from darknet_py.errors import DarknetError, reading
+from darknet_py.errors import DarknetError, plural, reading
 from darknet_py.formats.containers import is_cut_short, states_length
 from darknet_py.sources.frames import USUAL_RATE, Reel
 from darknet_py.urls import is_url
@@ -181,7 +181,7 @@ class Video:
         if not count or self._faults or self._is_cut_short():
             raise DarknetError(
                 f"{self.name}: the video is damaged or cut short. "
-                f"{count:,} frames could be read. Copy it again."
+                f"{plural(count, 'frame')} could be read. Copy it again."
             )
         self.reel.last = (count - 1) // every * every
 

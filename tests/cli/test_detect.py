@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
+from darknet_py import limits
 from tests.support import (
     CLEAN,
     FIELD,
@@ -55,6 +56,16 @@ def test_folders_globs_and_lists():
     assert sources("in/[ab]*", "in/b [1].PNG") == [*everything[:2], everything[1]]
     Path("in/list.txt").write_bytes("\ufeffdeep\\c.dat\r\n\r\n# a note\r\nin/a.png \r\n".encode())
     assert sources("in/list.txt") == [everything[2], everything[0]]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_list_may_be_as_long_as_the_limit(monkeypatch, ending):
+    monkeypatch.setattr(limits, "LINES", 3)
+    place(SCENE, "a.png")
+    Path("list.txt").write_text(f"a.png{ending}" * 3, newline="")
+    assert sources("list.txt") == ["a.png"] * 3
+    Path("list.txt").write_text(f"a.png{ending}" * 4, newline="")
+    assert "list.txt: has more than 3 lines" in run("detect", *TINY, "list.txt", status=1).stderr
 
 
 def test_one_bad_picture_is_reported_and_the_others_are_done():

@@ -40,7 +40,8 @@ def test_a_video_gives_a_video_of_the_same_rate_and_colours():
     assert list(Path("predictions").iterdir()) == [Path("predictions/a.mp4")]
     with av.open("predictions/a.mp4") as container:
         stream = container.streams.video[0]
-        assert (stream.codec.name, stream.pix_fmt, stream.frames) == ("h264", "yuv420p", 20)
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, stream.frames) == ("h264", "yuv420p", 20)
         assert float(stream.average_rate) == pytest.approx(29.97, abs=0.01)
     copy, source = (
         cv2.VideoCapture(path).read()[1][:61, :81] for path in ("predictions/a.mp4", "a.avi")

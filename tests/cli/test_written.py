@@ -49,7 +49,7 @@ def test_a_persons_labels_are_neither_replaced_nor_hidden(mine, labels):
     place(GREY, "images/b.png")
     Path(mine).parent.mkdir(exist_ok=True)
     Path(mine).write_text("0 .5 .5 .1 .1\n" * 3)
-    assert "1 label files were there" in run("detect", *TINY, "images", "--labels", labels).stderr
+    assert "Kept 1 label file " in run("detect", *TINY, "images", "--labels", labels).stderr
     assert boxes_by_picture("images") == {"a.png": 3, "b.png": 1}  # b's one box has two classes
 
 

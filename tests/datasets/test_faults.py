@@ -112,10 +112,10 @@ REFUSED = {
     "valid.txt: this list is empty": ("x", LABELLED | {"x/train.txt": "a.png", "x/valid.txt": ""}),
     "x: this folder has no images": ("x", {"x/notes.md": ""}),
     "gone: cannot be read": ("gone", {}),
-    "1 label files, but no images": ("x", {"x/labels/a.txt": BOX, "x/classes.txt": "a"}),
-    "none of its 1 images has a label file. Put": ("x", PICTURE),
+    "1 label file, but no images": ("x", {"x/labels/a.txt": BOX, "x/classes.txt": "a"}),
+    "none of its images has a label file. Put": ("x", PICTURE),
     "b.txt match no image": ("x", PICTURE | {"x/b.txt": BOX}),
-    "images are empty": ("x", PICTURE | {"x/a.txt": ""}),
+    "label files are all empty": ("x", PICTURE | {"x/a.txt": ""}),
     "its .json files are not COCO": ("x", PICTURE | {"x/a.json": '{"shapes": []}'}),
     "l.txt:1: the image x is a folder": ("l.txt", LABELLED | {"l.txt": "x"}),
     "two label files that differ, .*x/a.txt and .*labels/a.txt": (
@@ -181,7 +181,7 @@ def test_lost_labels_are_told():
     others = {"x/b.png": None, "x/c.txt": BOX, "x/sub/d.xml": VOC, "x/README.txt": "1 set"}
     read("x", LABELLED | others)
     told = run("eval", *TINY, "x", "--no-save").stderr
-    assert "2 images, 1 without a label file. 1 boxes: red 0, green 1, blue 0." in told
+    assert "2 images, 1 without a label file. 1 box: red 0, green 1, blue 0." in told
     assert "c.txt, " in told and "d.xml." in told and "README" not in told
     assert "count as having no objects: x/b.png." in told
 
