@@ -94,6 +94,8 @@ def with_channels(pixels: Pixels, channels: int) -> Pixels:
             f"The network takes {channels} channels, but the image has {found}. "
             f"Pass an array of shape (height, width, {channels})."
         )
+    if (found, channels) == (1, 3):
+        return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
     return from_pillow(to_pillow(pixels), channels)
 
 

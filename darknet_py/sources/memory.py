@@ -54,7 +54,7 @@ def from_tensor(tensor: Tensor) -> Pixels:
                 f"An image tensor of floats is in 0..1, but this one goes from {low:g} to "
                 f"{high:g}. Divide it by 255, or leave out its normalization."
             )
-        tensor = (tensor.float() * 255).round().clamp(0, 255).to(torch.uint8)
+        tensor = (tensor.detach().float() * 255).round_().clamp_(0, 255).to(torch.uint8)
     planes = tensor.numpy(force=True)
     return from_rgb(np.moveaxis(planes, 0, -1)) if planes.ndim == 3 else planes
 

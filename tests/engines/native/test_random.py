@@ -132,6 +132,8 @@ VIEWS = [
     lambda pixels: pixels[::2, ::2],
     lambda pixels: pixels.transpose(1, 0, 2),
     lambda pixels: np.broadcast_to(pixels[:1], pixels.shape),
+    lambda pixels: np.broadcast_to(pixels[:, :, :1], pixels.shape),
+    lambda pixels: pixels.transpose(2, 0, 1).copy().transpose(1, 2, 0),
 ]
 length = st.integers(1, 70) | st.integers(1, 700)
 

@@ -144,18 +144,26 @@ def from_picture(pixels: Pixels, fit: Fit) -> Entry:
     swaps = not (channels == 3 and pixels.strides[2] == -1)  # a BGR view of RGB bytes
     pixels = pixels if swaps else pixels[:, :, ::-1]
     pitch, step, apart = pixels.strides
-    if (apart != 1 and channels > 1) or not channels <= step <= _PIXEL:
-        pixels, pitch, step = pixels.copy(), width * channels, channels
     (left, across), (top, down) = fit.taps((width, height))
-    rows, columns = _samples(top, down, 1, 1 / 255), _samples(left, across, step, 1)
+    if is_scattered := (apart != 1 and channels > 1) or not channels <= step <= _PIXEL:
+        # Only the rows that are sampled are copied, and NumPy is quickest a channel at a time.
+        used = np.unique(down.neighbours()[0])
+        pixels = np.stack([pixels[used, :, n] for n in range(channels)], -1)
+        pixels, pitch, step = np.ascontiguousarray(pixels), width * channels, channels
+    rows = _samples(top, down, 1, 1 / 255, only_used=is_scattered)
+    columns = _samples(left, across, step, 1)
     length = (width - 1) * step + channels
     arguments = [pixels.ctypes.data, pitch, length, swaps, *rows[0], *columns[0]]
     return Entry(1, arguments, (pixels, rows, columns))
 
 
 @lru_cache(maxsize=256)
-def _samples(first: int, taps: Taps, step: int, scale: float) -> tuple[list[int], object]:
+def _samples(
+    first: int, taps: Taps, step: int, scale: float, only_used: bool = False
+) -> tuple[list[int], object]:
     positions, shares = taps.neighbours()
+    if only_used:
+        positions = np.searchsorted(np.unique(positions), positions)
     neighbours, weights = (positions * step).astype(np.uint32), shares * np.float32(scale)
     arguments = [first, first + taps.count, neighbours.ctypes.data, weights.ctypes.data]
     return arguments, (neighbours, weights)
