@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from darknet_py.results.detections import Detections as Detections
     from darknet_py.training.api import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported on first use, because importing torch takes longer than a whole detection.
 _HOMES = {

@@ -40,5 +40,5 @@ def command(out: Path, model: Model, layout: str | None, layers: int | None, for
         note(
             f"Wrote {out}, but could not confirm it: on noise, its results differ from its "
             "source's. In an xnor network, rounding alone can do that. Compare them on your own "
-            "pictures."
+            "images."
         )

@@ -15,7 +15,7 @@ import torch
 from darknet_py.datasets.classes import listing
 from darknet_py.datasets.opening import DataSet
 from darknet_py.datasets.splitting import read_for_training, summary
-from darknet_py.errors import DarknetError
+from darknet_py.errors import DarknetError, plural
 from darknet_py.extras import require
 from darknet_py.formats.weights import Header
 from darknet_py.graph.module import DarknetGraph
@@ -79,8 +79,9 @@ class Trainer:
         is_scored = bool(state.history) and state.history[-1].ap50 is not None
         if state.finished or (self.progress >= 1 and is_scored):
             self.reporter.note(
-                f"{self.folder.path}: this run has finished, after {len(state.history)} epochs. "
-                "To train for longer, give a larger --epochs or --minutes."
+                f"{self.folder.path}: this run has finished, after "
+                f"{plural(len(state.history), 'epoch')}. To train for longer, give a larger "
+                "--epochs or --minutes."
             )
         else:
             self._train()
@@ -89,7 +90,9 @@ class Trainer:
 
     def _train(self) -> None:
         state, team = self.state, self.team
-        length = f"{state.minutes:g} minutes" if state.minutes else f"{state.epochs} epochs"
+        length = (
+            f"{state.minutes:g} minutes" if state.minutes else plural(state.epochs or 0, "epoch")
+        )
         self.reporter.note(
             f"Training for {length} on {team.size} x {team.device}, in {self.learner.precision}, "
             f"batch {state.batch}."

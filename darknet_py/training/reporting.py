@@ -39,7 +39,7 @@ class Reporter:
         scores = "" if epoch.ap50 is None else f", AP50 {epoch.ap50:.3f}, AP {epoch.ap:.3f}"
         self.note(
             f"epoch {epoch.number}: loss {epoch.loss:.3f}{scores}, "
-            f"{epoch.pictures_per_second:.1f} pictures/s, {_clock(seconds_left)} left"
+            f"{epoch.pictures_per_second:.1f} images/s, {_clock(seconds_left)} left"
         )
 
     def close(self) -> None:
