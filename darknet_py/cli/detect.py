@@ -59,7 +59,7 @@ watch_options = grouped(
 @running_model
 @detection_settings(Settings.conf)
 @click.option(
-    "--every", type=click.IntRange(1), default=1, metavar="N", help="Search one frame in N."
+    "--every", type=click.IntRange(1), default=1, metavar="N", help="Process one frame in N."
 )
 @watch_options
 @batch_option

@@ -177,7 +177,7 @@ def detection_settings(conf: float) -> Decorator:
         click.option(
             "--clip/--no-clip", default=True, help="Cut boxes to the image. Darknet does not."
         ),
-        click.option("--tile", is_flag=True, help="Also search tiles, for small objects."),
+        click.option("--tile", is_flag=True, help="Also detect in tiles, for small objects."),
     ]
     return grouped("settings", Settings, options)
 
