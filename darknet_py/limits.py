@@ -2,7 +2,7 @@
 
 CFG_BYTES = 500_000
 TEXT_BYTES = 1_000_000_000  # list files and COCO annotations
-LINES = 10_000_000  # in a list, each of which takes some 500 bytes for the whole run
+LINES = 10_000_000  # in a list, each of which takes some 400 bytes for the whole run
 SMALL_TEXT_BYTES = 10_000_000  # names, data, tree and label files
 YAML_BYTES = 1_000_000
 XML_BYTES = 200_000_000  # CVAT's one file

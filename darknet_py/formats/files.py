@@ -74,6 +74,11 @@ def split_lines(text: str) -> list[str]:
     return re.split(r"\r{,2}\n|\r", text)
 
 
+def _count_lines(text: str) -> int:
+    """As many as `split_lines` gives, without their memory."""
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n") - text.count("\r\r\n")
+
+
 def check_utf8(text: str, path: AnyPath, line: int) -> str:
     if _BAD_BYTE.search(text):
         raise DarknetError(f"{path}:{line}: this line is not UTF-8 text. Save the file as UTF-8.")
@@ -83,7 +88,7 @@ def check_utf8(text: str, path: AnyPath, line: int) -> str:
 def read_lines(path: AnyPath, expected: str, limit: int) -> list[str]:
     """Return a file's lines, stripped, without the blank ones at its end."""
     text = read_text(path, expected, limit).rstrip()
-    if (text.count("\n") or text.count("\r")) >= limits.LINES:
+    if _count_lines(text) > limits.LINES:
         raise DarknetError(
             f"{path}: has more than {limits.LINES:,} lines, the limit for {expected}. Split it."
         )

@@ -58,13 +58,19 @@ def test_folders_globs_and_lists():
     assert sources("in/list.txt") == [everything[2], everything[0]]
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r", "\r\r\n"])
 def test_a_list_may_be_as_long_as_the_limit(monkeypatch, ending):
     monkeypatch.setattr(limits, "LINES", 3)
     place(SCENE, "a.png")
     Path("list.txt").write_text(f"a.png{ending}" * 3, newline="")
     assert sources("list.txt") == ["a.png"] * 3
     Path("list.txt").write_text(f"a.png{ending}" * 4, newline="")
+    assert "list.txt: has more than 3 lines" in run("detect", *TINY, "list.txt", status=1).stderr
+
+
+def test_the_limit_counts_mixed_line_endings(monkeypatch):
+    monkeypatch.setattr(limits, "LINES", 3)
+    Path("list.txt").write_bytes(b"a.png\na.png\ra.png\ra.png")
     assert "list.txt: has more than 3 lines" in run("detect", *TINY, "list.txt", status=1).stderr
 
 
