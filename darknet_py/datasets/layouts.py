@@ -173,7 +173,7 @@ def nothing_labelled(part: Part) -> DarknetError:
         fault = "its label files are all empty. Export them again."
     elif part.strays:
         fault = (
-            f"none of its images has a label file, and label files such as "
+            "none of its images has a label file, and label files such as "
             f"{part.strays[0]} match no image. Give each the name of its image."
         )
     elif other := next((x for x in (".json", ".csv", ".tfrecord") if suffixes[x]), None):

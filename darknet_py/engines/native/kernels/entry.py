@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from darknet_py.arrays import Floats, Pixels
+from darknet_py.arrays import Floats, Indices, Pixels
 from darknet_py.engines.native.kernels.addressing import Plane, share
 from darknet_py.engines.native.language import (
     BytePointer,
@@ -147,8 +147,7 @@ def from_picture(pixels: Pixels, fit: Fit) -> Entry:
     (left, across), (top, down) = fit.taps((width, height))
     if is_scattered := (apart != 1 and channels > 1) or not channels <= step <= _PIXEL:
         # Only the rows that are sampled are copied, and NumPy is quickest a channel at a time.
-        used = np.unique(down.neighbours()[0])
-        pixels = np.stack([pixels[used, :, n] for n in range(channels)], -1)
+        pixels = np.stack([pixels[_used(down), :, n] for n in range(channels)], -1)
         pixels, pitch, step = np.ascontiguousarray(pixels), width * channels, channels
     rows = _samples(top, down, 1, 1 / 255, only_used=is_scattered)
     columns = _samples(left, across, step, 1)
@@ -158,12 +157,18 @@ def from_picture(pixels: Pixels, fit: Fit) -> Entry:
 
 
 @lru_cache(maxsize=256)
+def _used(taps: Taps) -> Indices:
+    """The source positions that any sample reads, in order."""
+    return np.unique(taps.neighbours()[0])
+
+
+@lru_cache(maxsize=256)
 def _samples(
     first: int, taps: Taps, step: int, scale: float, only_used: bool = False
 ) -> tuple[list[int], object]:
     positions, shares = taps.neighbours()
     if only_used:
-        positions = np.searchsorted(np.unique(positions), positions)
+        positions = np.searchsorted(_used(taps), positions)
     neighbours, weights = (positions * step).astype(np.uint32), shares * np.float32(scale)
     arguments = [first, first + taps.count, neighbours.ctypes.data, weights.ctypes.data]
     return arguments, (neighbours, weights)
